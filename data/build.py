@@ -1,0 +1,78 @@
+"""Rebuild the bundled arrays from the publishers' files: python data/build.py SOURCE.
+
+SOURCE holds ucr/, mnist/ and fashion-mnist/ with each file of SHA256SUMS, gzipped.
+"""
+
+import argparse
+import gzip
+import hashlib
+import io
+from pathlib import Path
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+
+HERE = Path(__file__).parent
+GARMENTS = [
+    "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat",
+    "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot",
+]  # fmt: skip
+Arrays = dict[str, np.ndarray]
+
+
+def verified(source: Path) -> dict[str, bytes]:
+    """The unpacked content of each source file, checked against SHA256SUMS."""
+    files = {}
+    for line in (HERE / "SHA256SUMS").read_text().splitlines():
+        checksum, name = line.split()
+        files[name] = gzip.decompress((source / f"{name}.gz").read_bytes())
+        if hashlib.sha256(files[name]).hexdigest() != checksum:
+            raise SystemExit(f"{name} is not the published file: its checksum differs")
+    return files
+
+
+def ucr(files: dict[str, bytes], name: str) -> Arrays:
+    """Series as (cases, 1, time), with the archive's labels and missing values."""
+    arrays = {}
+    for split in ("train", "test"):
+        rows = np.loadtxt(io.BytesIO(files[f"ucr/{name}_{split.upper()}.tsv"]))
+        arrays[f"x_{split}"] = rows[:, None, 1:].astype(np.float32)
+        arrays[f"y_{split}"] = rows[:, 0].astype(np.int8)
+    return arrays
+
+
+def idx(files: dict[str, bytes], folder: str) -> Arrays:
+    """Images as (cases, 1, 28, 28), from IDX files."""
+    arrays = {}
+    for split, prefix in (("train", "train"), ("test", "t10k")):
+        images = np.frombuffer(files[f"{folder}/{prefix}-images-idx3-ubyte"], np.uint8, offset=16)
+        labels = np.frombuffer(files[f"{folder}/{prefix}-labels-idx1-ubyte"], np.uint8, offset=8)
+        arrays |= {f"x_{split}": images.reshape(-1, 1, 28, 28), f"y_{split}": labels}
+    return arrays
+
+
+def fashion(files: dict[str, bytes]) -> Arrays:
+    """10,000 validation images, and 20,000 of the other 50,000 for training, both stratified."""
+    arrays = idx(files, "fashion-mnist")
+    x, y = arrays["x_train"], arrays["y_train"]
+    rest, val = train_test_split(np.arange(len(y)), test_size=10_000, stratify=y, random_state=22)
+    train, _ = train_test_split(rest, train_size=20_000, stratify=y[rest], random_state=22)
+    for split, index in (("train", np.sort(train)), ("val", np.sort(val))):
+        arrays |= {f"x_{split}": x[index], f"y_{split}": y[index], f"index_{split}": index}
+    return arrays | {"class_names": np.array(GARMENTS)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path)
+    files = verified(parser.parse_args().source)
+    series = [Path(f).name.removesuffix("_TEST.tsv") for f in files if f.endswith("_TEST.tsv")]
+    sets = {name: ucr(files, name) for name in series}
+    sets |= {"MNIST": idx(files, "mnist"), "FashionMNIST": fashion(files)}
+    for name, arrays in sets.items():
+        np.savez_compressed(HERE / f"{name}.npz", **arrays)
+        print(f"{name}.npz")
+
+
+if __name__ == "__main__":
+    main()
