@@ -1,0 +1,10 @@
+name: xai-compendium
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - --constraint pins.txt
+      - --editable .[dev]

@@ -1,0 +1,32 @@
+import matplotlib
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+import xai_utils as xai
+
+matplotlib.use("agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    monkeypatch.setenv("XAI_CACHE", str(tmp_path / "cache"))
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def toy(rng):
+    """Short series whose class is the sign of a bump at points 8 to 11."""
+    y = np.arange(160) % 2
+    x = rng.normal(size=(160, 1, 32))
+    x[:, 0, 8:12] += 4 * y[:, None] - 2
+    arrays = {"x_train": x[:120], "y_train": y[:120], "x_test": x[120:], "y_test": y[120:]}
+    return xai.Dataset.from_arrays("toy", arrays)

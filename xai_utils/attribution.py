@@ -1,0 +1,140 @@
+"""`explain`: one call for every method, and the Explanation that it returns."""
+
+import inspect
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import gradients, removal
+from .baselines import describe
+from .cache import cached
+from .checks import choice, whole
+from .game import Game
+
+
+@dataclass(frozen=True)
+class Method:
+    function: Callable[..., np.ndarray]  # takes the game, then its own options
+    label: str
+    output: str
+    uses_baseline: bool
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Their names and defaults."""
+        _, *parameters = inspect.signature(self.function).parameters.values()
+        return {p.name: p.default for p in parameters}
+
+
+METHODS = {
+    "saliency": Method(gradients.saliency, "Saliency", "logit", False),
+    "gradient_x_input": Method(gradients.gradient_x_input, "Gradient × input", "logit", False),
+    "smoothgrad": Method(gradients.smoothgrad, "SmoothGrad", "logit", False),
+    "integrated_gradients": Method(
+        gradients.integrated_gradients, "Integrated Gradients", "logit", True
+    ),
+    "deeplift": Method(gradients.deeplift, "DeepLIFT", "logit", True),
+    "lrp": Method(gradients.lrp, "LRP", "logit", False),
+    "occlusion": Method(removal.occlusion, "Occlusion", "probability", True),
+    "lime": Method(removal.lime, "LIME", "probability", True),
+    "lime_tabular": Method(removal.lime_tabular, "Tabular LIME", "probability", False),
+    "kernel_shap": Method(removal.kernel_shap, "KernelSHAP", "probability", True),
+    "random": Method(removal.random, "Random", "probability", False),
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explanation:
+    """The values of some cases, with how they were made and what they cost."""
+
+    values: np.ndarray  # (cases, units)
+    units: np.ndarray  # the unit of each value in one case
+    target: np.ndarray  # (cases,), the class explained
+    evaluations: np.ndarray  # (cases,), model rows, the intact case included
+    method: str
+    output: str
+    baseline: str | None  # None for a method that has none
+    settings: dict[str, Any]
+    names: list[str] | None = None  # of the units, if they are a DataFrame's columns
+    seconds: float = field(default=0.0, compare=False)  # for all cases, when first computed
+
+    @property
+    def flat(self) -> np.ndarray:
+        """(cases,): True where all units have one value, so that nothing is ranked."""
+        return np.ptp(self.values, axis=1) == 0
+
+    def heatmap(self) -> np.ndarray:
+        """Values in the shape of x, each unit's value shared evenly among its members."""
+        return (self.values / np.bincount(self.units.ravel()))[:, self.units]
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.values, columns=self.names).rename_axis("case")
+
+    def __repr__(self) -> str:
+        cases, units = self.values.shape
+        return (
+            f"Explanation({self.method} of the {self.output}: {cases} cases × {units} units, "
+            f"baseline {self.baseline}, {self.evaluations.mean():.0f} model rows a case, "
+            f"{self.flat.sum()} flat)"
+        )
+
+
+@cached
+def explain(
+    model: Any,
+    x: Any,
+    method: str = "kernel_shap",
+    *,
+    units: Any = None,
+    baseline: Any = "zero",
+    background: Any = None,
+    target: Any = None,
+    output: str | None = None,
+    budget: int | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Explanation:
+    """How much each unit of each case counts towards the target class, by one of METHODS.
+
+    `budget` caps the model rows a case for the methods that sample; the others ignore it.
+    `background` holds the training cases behind a named baseline (`train` supplies its own).
+    A case's values depend on the seed, and not on the other cases in x.
+    """
+    chosen = METHODS[choice("method", method, METHODS)]
+    settings = chosen.options
+    for name, value in options.items():
+        common = list(inspect.signature(explain).parameters)[3:-1]  # for "did you mean"
+        settings[choice(f"option of {method}", name, dict.fromkeys([*settings, *common]))] = value
+    if "budget" in settings:
+        settings["budget"] = None if budget is None else whole("budget", budget)
+    start = time.perf_counter()
+    game = Game(
+        model,
+        x,
+        units=units,
+        baseline=baseline,
+        background=background,
+        target=target,
+        output=output or chosen.output,
+        seed=seed,
+    )
+    values = chosen.function(game, **settings)
+    if len(broken := np.flatnonzero(~np.isfinite(values).all(1))):
+        raise ValueError(f"{method} gave NaN or infinity, first for case {broken[0]}.")
+    named = isinstance(x, pd.DataFrame) and np.array_equal(game.units, np.arange(game.d))
+    return Explanation(
+        values,
+        game.units,
+        game.target,
+        game.evaluations,
+        method,
+        game.output,
+        describe(baseline) if chosen.uses_baseline else None,
+        settings | {"seed": seed},
+        [str(name) for name in x.columns] if named else None,
+        time.perf_counter() - start,
+    )

@@ -1,0 +1,64 @@
+"""Baselines: what stands in for a removed unit."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from .checks import choice
+from .units import to_case
+
+BASELINES = ("zero", "mean", "median", "blur", "donor", "marginal")
+MARGINAL_ROWS = 30
+
+
+def case_rng(case: np.ndarray, seed: int, purpose: str) -> np.random.Generator:
+    """Randomness that follows a case's content, so its batch and position do not matter."""
+    digest = hashlib.sha256(case.astype(np.float32).tobytes() + f"{seed} {purpose}".encode())
+    return np.random.default_rng(int.from_bytes(digest.digest()[:16]))
+
+
+def describe(baseline: Any) -> str:
+    """How a baseline is recorded."""
+    return "array" if np.ndim(baseline) else str(baseline)
+
+
+def replacements(
+    x: np.ndarray, baseline: Any, background: np.ndarray | None, seed: int
+) -> np.ndarray:
+    """(cases or 1, rows, *shape). Only "marginal" has several rows; their scores are averaged."""
+    if not isinstance(baseline, str):
+        values = np.asarray(baseline, x.dtype)
+        if not np.isfinite(values).all():
+            raise ValueError("baseline must be a name, or finite numbers.")
+        return to_case("baseline", values, x.shape[1:])[None, None]
+    if choice("baseline", baseline, BASELINES) == "zero":
+        return np.zeros_like(x[:1, None])
+    if baseline == "blur":
+        return _blurred(x)[:, None]
+    background = required(background, f"The {baseline!r} baseline")
+    if baseline == "donor":
+        donors = [case_rng(case, seed, "donor").integers(len(background)) for case in x]
+        return background[donors, None]
+    if baseline == "marginal":  # the same rows under every seed, so that the game is the same
+        return background[
+            None, np.random.default_rng(0).permutation(len(background))[:MARGINAL_ROWS]
+        ]
+    if baseline == "mean":
+        return np.nanmean(background, 0, np.float64, keepdims=True)[None]
+    return np.nanmedian(background, 0)[None, None]
+
+
+def required(background: np.ndarray | None, by: str) -> np.ndarray:
+    if background is None:
+        raise ValueError(f"{by} is made from training cases: pass background=x_train.")
+    return background
+
+
+def _blurred(x: np.ndarray) -> np.ndarray:
+    """A Gaussian blur of each channel, its sigma 1/14 of the shortest side (2 pixels in 28)."""
+    from scipy.ndimage import gaussian_filter
+
+    if x.ndim == 2:
+        raise ValueError("The 'blur' baseline needs series or images: columns have no neighbours.")
+    return gaussian_filter(x, max(1, min(x.shape[2:]) / 14), axes=range(2, x.ndim))

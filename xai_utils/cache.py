@@ -1,0 +1,136 @@
+"""A disk cache keyed on content: arguments, weights, our source and the libraries' versions.
+
+A call is cached only if the key can describe all that decides its result. The behaviour of a
+foreign class, a function or a hook may rest on any state of the program, so such calls always run.
+"""
+
+import ast
+import dataclasses
+import functools
+import hashlib
+import inspect
+import os
+import pickle
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+
+from .paths import PACKAGE, cache_folder
+
+LIBRARIES = ("torch", "numpy", "scipy", "pandas", "scikit-learn", "captum", "shap", "lime")
+TRUSTED = ("torch.nn.modules.", "sklearn.ensemble.", "sklearn.tree.", "xai_utils.")
+LOADED = {path.stem: path.read_bytes() for path in PACKAGE.glob("*.py")}
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Opaque(Exception):
+    """An argument whose content does not fix its behaviour."""
+
+
+@functools.cache
+def modules_used(module: str) -> list[str]:
+    """A module of this package, and all that it imports from the package, however indirectly."""
+    found, waiting = set(), [module]
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            for node in ast.walk(ast.parse(LOADED[name])):
+                if isinstance(node, ast.ImportFrom) and node.level:
+                    waiting += [node.module] if node.module else [a.name for a in node.names]
+    return sorted(found)
+
+
+def _feed(digest: Any, value: Any) -> None:
+    kind = type(value)
+    digest.update(f"<{kind.__name__}>".encode())
+    if value is None or isinstance(value, str | int | float | np.generic | np.dtype | torch.dtype):
+        digest.update(repr(value).encode())
+    elif isinstance(value, torch.Tensor) and value.dtype != torch.bfloat16:
+        _feed(digest, (value.device.type, value.detach().cpu().numpy()))
+    elif isinstance(value, np.ndarray) and value.dtype.names:  # its padding bytes are arbitrary
+        _feed(digest, {name: value[name] for name in value.dtype.names})
+    elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        _feed(digest, (value.dtype, value.shape))
+        digest.update(np.ascontiguousarray(value).data)
+    elif isinstance(value, pd.DataFrame):
+        _feed(digest, (list(value.columns), value.to_numpy()))
+    elif isinstance(value, list | tuple | set | dict):
+        items = sorted(value) if isinstance(value, set) else value
+        digest.update(str(len(items)).encode())
+        for item in value.items() if isinstance(value, dict) else items:
+            _feed(digest, item)
+    elif kind.__module__.startswith(TRUSTED):
+        _feed(digest, (kind.__module__, _source(kind.__module__), _state(value)))
+    else:
+        raise Opaque(kind.__name__)
+
+
+def _state(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.compare}
+    # `training` is overridden by every call; `_flat_weight_refs` points at a layer's own weights.
+    state = value.__getstate__()
+    return {k: v for k, v in state.items() if k not in ("training", "_flat_weight_refs")}
+
+
+def _source(module: str) -> str:
+    """A hash of the source as imported and as now on disk: either may be the code that runs."""
+    package, _, name = module.rpartition(".")
+    digest = hashlib.sha256()
+    for used in modules_used(name) if package == __package__ else []:
+        digest.update(LOADED[used] + (PACKAGE / f"{used}.py").read_bytes())
+    return digest.hexdigest()
+
+
+@functools.cache
+def _versions() -> list[str]:
+    return [version(name) for name in LIBRARIES]
+
+
+def _read(path: Path) -> Any:
+    content = path.read_bytes()
+    if hashlib.sha256(content[32:]).digest() != content[:32]:
+        raise OSError(f"{path.name} is damaged")
+    return pickle.loads(content[32:])
+
+
+def _write(path: Path, result: Any) -> None:
+    content = pickle.dumps(result)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.write_bytes(hashlib.sha256(content).digest() + content)
+        draft.replace(path)
+
+
+def cached(function: Callable[P, R]) -> Callable[P, R]:
+    """Keep the results of one of this package's functions on disk, unless XAI_CACHE=off."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
+        call = signature.bind(*args, **kwargs)
+        call.apply_defaults()
+        digest, path = hashlib.sha256(), None
+        if os.environ.get("XAI_CACHE") != "off":
+            with suppress(Opaque):
+                _feed(digest, (call.arguments, _source(function.__module__), _versions()))
+                path = cache_folder() / function.__name__ / digest.hexdigest()
+        if path is None:
+            return function(*args, **kwargs)
+        with suppress(OSError):
+            return _read(path)
+        result = function(*args, **kwargs)
+        with suppress(OSError):  # a full or read-only disk must not cost the result
+            _write(path, result)
+        return result
+
+    return wrapper

@@ -1,0 +1,141 @@
+"""What a notebook uses to save its figures, tables and claims."""
+
+import io
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from IPython.display import HTML, Image, Markdown, display
+from matplotlib.figure import Figure
+from PIL import Image as Pillow
+
+from .checks import choice
+from .outputs import MANIFEST, PROFILES
+from .plots import THEME
+from .progress import RUNNER
+from .stats import Estimate
+
+T = TypeVar("T")
+
+
+def verdict(margins: Mapping[str, Estimate]) -> tuple[str, str]:
+    """The verdict on a claim that all margins are above zero, and the margin that decides it.
+
+    Reproduced if every interval lies above zero, not reproduced if one lies at or below it, and
+    inconclusive otherwise.
+    """
+    defined = {name: m for name, m in margins.items() if not pd.isna(m.low)}
+    if against := [name for name, m in defined.items() if m.high <= 0]:
+        return "not reproduced", min(against, key=lambda name: margins[name].high)
+    if len(defined) < len(margins):
+        return "inconclusive", next(name for name in margins if name not in defined)
+    weakest = min(margins, key=lambda name: margins[name].low)
+    return "reproduced" if margins[weakest].low > 0 else "inconclusive", weakest
+
+
+def _as_text(value: Any) -> Any:
+    """Keep a spreadsheet from running text as a formula."""
+    formula = isinstance(value, str) and re.match(r"[=@\t\r]|[+-](?![\d.]+( |$))", value)
+    return f"'{value}" if formula else value
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    safe = table.map(_as_text).rename(columns=_as_text)
+    safe.to_csv(path, index=False, float_format="%.6g")
+
+
+class Chapter:
+    """One notebook's profile and outputs.
+
+    Under the runner, outputs go where it says. Run by hand, they go to runs/interactive/, so that
+    experiments never touch the committed figures.
+    """
+
+    def __init__(self, name: str, profile: str) -> None:
+        self.name, self.profile = name, choice("profile", profile, PROFILES)
+        here = Path.cwd()
+        by_hand = (here.parent if here.name == "notebooks" else here) / "runs/interactive" / name
+        self.folder = Path(os.environ.get(RUNNER, by_hand))
+        self.captions: dict[str, str] = {}
+        self.claims: dict[str, dict[str, Any]] = {}
+        # The share of full training. Every chapter passes it, so all share the cached models.
+        self.effort = self.pick(quick=0.08, full=1.0)
+        plt.switch_backend(plt.get_backend())  # loading a backend later would reset the theme
+        plt.rcParams.update(THEME)
+
+    def pick(self, *, quick: T, full: T) -> T:
+        return quick if self.profile == "quick" else full
+
+    def say(self, text: str) -> None:
+        """Show Markdown, for sentences that state a result."""
+        display(Markdown(text))
+
+    def save(
+        self, output: Figure | pd.DataFrame, name: str, caption: str, show: bool = True
+    ) -> None:
+        """Write a figure as NAME.png or a table as NAME.csv, list it in the index, and show it."""
+        if not re.fullmatch(r"\w[\w-]*", name) or f"{name}.csv" == MANIFEST:
+            raise ValueError(f"{name!r} cannot name an output: use letters, digits, _ and -.")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if isinstance(output, Figure):
+            file, picture = f"{name}.png", _png(output)
+            (self.folder / file).write_bytes(picture)
+            shown: Any = Image(picture, alt=caption)
+        else:
+            file, named = f"{name}.csv", any(output.index.names)
+            write_csv(output.reset_index(drop=not named), self.folder / file)
+            shown = HTML(
+                output.to_html(index=named, float_format="{:.3f}".format, na_rep="–", border=0)
+            )
+        self.captions[file] = caption
+        listing = pd.DataFrame(self.captions.items(), columns=["file", "caption"])
+        listing.to_csv(self.folder / MANIFEST, index=False)
+        if show:
+            display(shown, Markdown(f"*{caption}*"))
+
+    def claim(
+        self, study: str, claim: str, published: str, rule: str, margins: Mapping[str, Estimate]
+    ) -> None:
+        """Record a published claim, which holds if all `margins` are above zero: see `verdict`."""
+        result, deciding = verdict(margins)
+        margin = margins[deciding]
+        measured = f"{deciding}: {margin:+.3f}"
+        if len(margins) > 1:
+            held = sum(m.low > 0 for m in margins.values())
+            measured += f" (the weakest of {len(margins)} margins; {held} lie above zero)"
+        self.claims[claim] = {
+            "study": study,
+            "claim": claim,
+            "published": published,
+            "measured": measured,
+            "estimate": margin.mean,
+            "low": margin.low,
+            "high": margin.high,
+            "rule": rule,
+            "verdict": result,
+            "notebook": self.name,
+        }
+        caption = "Published claims, with the margin that decides each verdict."
+        self.save(pd.DataFrame(self.claims.values()), "claims", caption, show=False)
+        self.say(
+            f"> **{claim}** Verdict: **{result}**.\n>\n"
+            f"> - Published: {published}\n> - Rule: {rule}\n> - Measured: {measured}"
+        )
+
+
+def _png(figure: Figure) -> bytes:
+    """256 colours, which takes a third of the space."""
+    full, small = io.BytesIO(), io.BytesIO()
+    figure.savefig(full, format="png", dpi=THEME["figure.dpi"], facecolor="white")
+    plt.close(figure)
+    colours = (
+        Pillow.open(full)
+        .convert("RGB")
+        .quantize(method=Pillow.Quantize.MAXCOVERAGE, dither=Pillow.Dither.NONE)
+    )
+    colours.save(small, format="png", optimize=True)
+    return small.getvalue()

@@ -1,0 +1,24 @@
+"""Checks of arguments, with errors that name the cause."""
+
+import difflib
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+
+def choice(kind: str, name: Any, known: Iterable[str]) -> str:
+    """`name` if it is known; otherwise an error with the nearest known one."""
+    names = list(known)
+    if isinstance(name, str) and name in names:
+        return name
+    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    listed = f" Choose from: {', '.join(names)}." if len(names) <= 30 else ""
+    raise ValueError(f"Unknown {kind} {name!r}.{hint}{listed}")
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    """`value` as an int, if it is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)

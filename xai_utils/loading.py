@@ -1,0 +1,117 @@
+"""`load`: from a bundled name, an archive name or a path to a Dataset."""
+
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from .checks import choice
+from .datasets import Dataset
+from .paths import HOME, cache_folder
+from .readers import READERS, Series, read_series
+
+UCR = ("FordA", "ElectricDevices", "ChlorineConcentration", "Earthquakes", "MelbournePedestrian")
+BUNDLED = (*UCR, "BreastCancer", "MNIST", "FashionMNIST")
+MAX_BYTES = 2 * 1024**3
+
+
+def load(source: str | Path) -> Dataset:
+    """A bundled data set, a set of the UCR or UEA archive, or a file.
+
+    A file is an .npz with x_train, y_train, x_test and y_test, or the NAME_TRAIN half of a pair
+    of series files (.tsv, .txt, .csv, .ts, .arff). Names ignore letter case and hyphens.
+    """
+    path = Path(source).expanduser()
+    if path.suffix or len(path.parts) > 1:
+        return _file(path)
+    bundled = {_plain(name): name for name in BUNDLED}.get(_plain(path.name))
+    if bundled == "BreastCancer":
+        return _breast_cancer()
+    return _npz(HOME / "data" / f"{bundled}.npz") if bundled else _archive(path.name)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name.lower())
+
+
+def _limit(name: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(f"{name} takes {size / 1024**3:.1f} GiB; the limit is 2 GiB.")
+
+
+def _file(path: Path) -> Dataset:
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
+    if choice("file type", path.suffix.lower(), [*READERS, ".npz"]) == ".npz":
+        return _npz(path)
+    name = re.sub(r"_(train|test)$", "", path.stem, flags=re.IGNORECASE)
+    beside = {file.name.lower(): file for file in [*path.parent.iterdir(), path]}
+    halves = []
+    for wanted in (f"{name}_TRAIN{path.suffix}", f"{name}_TEST{path.suffix}"):
+        if wanted.lower() not in beside:
+            raise FileNotFoundError(f"Series come as a pair of files, and {wanted} is missing.")
+        _limit(wanted, beside[wanted.lower()].stat().st_size)
+        halves.append(beside[wanted.lower()])
+    return _series(name, *map(read_series, halves))
+
+
+def _npz(path: Path) -> Dataset:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _limit(path.name, sum(member.file_size for member in archive.infolist()))
+        with np.load(path, allow_pickle=False) as file:
+            arrays = {key.lower(): file[key] for key in file}
+    except (zipfile.BadZipFile, ValueError) as error:
+        raise ValueError(f"{path.name} cannot be read as plain arrays: {error}") from error
+    names = arrays.get("class_names"), arrays.get("feature_names")
+    return Dataset.from_arrays(path.stem, arrays, *names)
+
+
+def _series(name: str, train: Series, test: Series) -> Dataset:
+    """Both splits, padded with NaN to the longest series of either."""
+    channels, lengths = zip(*(case.shape for case in [*train[0], *test[0]]), strict=True)
+    if len(set(channels)) > 1:
+        raise ValueError(f"{name} mixes series of {min(channels)} and {max(channels)} channels.")
+    _limit(name, 4 * len(lengths) * channels[0] * max(lengths))
+    arrays: dict[str, np.ndarray] = {}
+    for split, (cases, labels) in (("train", train), ("test", test)):
+        x = np.full((len(cases), channels[0], max(lengths)), np.nan, np.float32)
+        for row, case in zip(x, cases, strict=True):
+            row[:, : case.shape[1]] = case
+        arrays |= {f"x_{split}": x, f"y_{split}": np.array(labels)}
+    return Dataset.from_arrays(name, arrays)
+
+
+def _archive(name: str) -> Dataset:
+    import aeon.datasets
+    from aeon.datasets.tsc_datasets import multivariate, univariate
+
+    known = {_plain(n): n for n in sorted({*univariate, *multivariate})}
+    name = choice("data set", known.get(_plain(name), name), [*BUNDLED, *known.values()])
+    shipped = Path(aeon.datasets.__file__).parent / "data" / name / f"{name}_TRAIN.ts"
+    if shipped.is_file():
+        return _file(shipped)
+    folder = str(cache_folder() / "archive")
+    try:
+        halves = [aeon.datasets.load_classification(name, s, folder) for s in ("train", "test")]
+    except (OSError, ValueError) as error:
+        raise ConnectionError(
+            f"{name} is not bundled and could not be downloaded ({error}). "
+            f"If you are offline, pass the path of its {name}_TRAIN file."
+        ) from error
+    return _series(name, *halves)
+
+
+def _breast_cancer() -> Dataset:
+    """The faithfulness study's 364/91/114 split: two stratified splits with seed 22."""
+    from sklearn.datasets import load_breast_cancer
+    from sklearn.model_selection import train_test_split
+
+    source = load_breast_cancer()
+    x, x_test, y, y_test = train_test_split(
+        source.data, source.target, test_size=0.2, stratify=source.target, random_state=22
+    )
+    arrays = {"x_train": x, "y_train": y, "x_test": x_test, "y_test": y_test}
+    data = Dataset.from_arrays("BreastCancer", arrays, source.target_names, source.feature_names)
+    return data.with_validation(0.2, seed=22)

@@ -1,0 +1,160 @@
+"""One theme, one colour a method, and the pictures that the chapters share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+
+from .attribution import METHODS
+
+WIDTH = 9.0  # inches: a page
+INK, GREY = "#222222", "#8c8c8c"
+# Okabe and Ito's and Paul Tol's colours, which stay apart under colour blindness.
+NEUTRAL = ("#004488", "#DDAA33", "#BB5566", "#6699CC", GREY)
+COLOURS = {
+    "saliency": "#56B4E9",
+    "gradient_x_input": "#999933",
+    "smoothgrad": "#44AA99",
+    "integrated_gradients": "#882255",
+    "deeplift": "#CC79A7",
+    "lrp": "#009E73",
+    "occlusion": "#332288",
+    "lime": "#E69F00",
+    "lime_tabular": "#E69F00",
+    "kernel_shap": "#D55E00",
+    "random": GREY,
+}
+THEME: dict[Any, Any] = {
+    "figure.dpi": 110,
+    "figure.constrained_layout.use": True,
+    "font.size": 9.5,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": cycler(color=NEUTRAL),
+    "lines.linewidth": 1.4,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a name with dollar signs stays text
+}
+
+
+def label(name: Any) -> str:
+    """A method's name as printed; any other name as it is."""
+    return METHODS[name].label if name in METHODS else str(name)
+
+
+def colour(name: Any, position: int = 0) -> str:
+    """A method's own colour, or a neutral one by position."""
+    return COLOURS.get(name, NEUTRAL[position % len(NEUTRAL)])
+
+
+def grid(
+    rows: int = 1, columns: int = 1, height: float = 2.8, **options: Any
+) -> tuple[Figure, Any]:
+    """A page-wide figure, with `height` inches a row."""
+    return plt.subplots(rows, columns, figsize=(WIDTH, height * rows), **options)
+
+
+def legend(figure: Figure, columns: int = 6) -> None:
+    """One legend under all panels, each label once."""
+    entries: dict[str, Any] = {}
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    place: Any = "outside lower center"
+    figure.legend(entries.values(), entries.keys(), loc=place, ncols=columns)
+
+
+def _heat(ax: Axes, relevance: np.ndarray, **options: Any) -> AxesImage:
+    """Red counts for the class and blue against, each picture scaled to its own largest value."""
+    scaled = relevance / (np.abs(relevance).max() or 1)
+    return ax.imshow(scaled, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest", **options)
+
+
+def series(ax: Axes, case: np.ndarray, relevance: np.ndarray) -> AxesImage:
+    """A series, (channels, time), as lines over its relevance."""
+    margin = 0.1 * (np.ptp(case) or 1)
+    extent = (-0.5, case.shape[-1] - 0.5, case.min() - margin, case.max() + margin)
+    ax.plot(case.T, color=INK, linewidth=0.8)
+    return _heat(ax, relevance.sum(0, keepdims=True), aspect="auto", extent=extent, alpha=0.85)
+
+
+def image(ax: Axes, case: np.ndarray, relevance: np.ndarray | None = None) -> AxesImage:
+    """An image, (channels, height, width), or its relevance under its outline."""
+    ax.set(xticks=[], yticks=[], frame_on=False)
+    if relevance is None:
+        scaled = (case - case.min()) / (np.ptp(case) or 1)
+        pixels = scaled.transpose(1, 2, 0) if len(case) == 3 else scaled.mean(0)
+        return ax.imshow(pixels, cmap="gray_r", interpolation="nearest")
+    heat = _heat(ax, relevance.sum(0))
+    if np.ptp(grey := case.mean(0)):
+        ax.contour(grey, [grey.min() + 0.25 * np.ptp(grey)], colors=INK, linewidths=0.4)
+    return heat
+
+
+def gallery(x: np.ndarray, heatmaps: Mapping[str, np.ndarray], titles: Sequence[str]) -> Figure:
+    """Heatmaps in the shape of x, by method: methods run down for series, across for images."""
+    if x.ndim == 3:
+        figure, axes = grid(len(heatmaps), len(x), 1.15, sharex=True, squeeze=False)
+        for row, (name, maps) in zip(axes, heatmaps.items(), strict=True):
+            for ax, case, relevance in zip(row, x, maps, strict=True):
+                heat = series(ax, case, relevance)
+            row[0].set_ylabel(label(name).replace(" ", "\n", 1))
+        for top, bottom, title in zip(axes[0], axes[-1], titles, strict=True):
+            top.set_title(title)
+            bottom.set_xlabel("time step")
+    else:
+        side = min(1.5, 0.92 * WIDTH / (len(heatmaps) + 1)) + 0.3 / len(x)
+        figure, axes = grid(len(x), len(heatmaps) + 1, side, squeeze=False)
+        for i, (row, title) in enumerate(zip(axes, titles, strict=True)):
+            image(row[0], x[i])
+            row[0].set_ylabel(title)
+            for ax, maps in zip(row[1:], heatmaps.values(), strict=True):
+                heat = image(ax, x[i], maps[i])
+        for ax, name in zip(axes[0], ["Input", *heatmaps], strict=True):
+            ax.set_title(label(name).replace(" ", "\n", 1), fontsize=9)
+    figure.colorbar(
+        heat, ax=axes, label="relevance ÷ largest", ticks=[-1, 0, 1], aspect=40, pad=0.01
+    )
+    return figure
+
+
+def intervals(ax: Axes, summary: pd.DataFrame, y: str, hue: str | None = None) -> None:
+    """The means and intervals of `stats.summarise`, one line of dots for each value of `y`."""
+    names = list(summary[y].unique())
+    groups = list(summary.groupby(hue, sort=False)) if hue else [(None, summary)]
+    for k, (name, group) in enumerate(groups):
+        at = group[y].map(names.index) + 0.6 * (k - (len(groups) - 1) / 2) / len(groups)
+        colours = colour(name, k) if hue else [colour(n) for n in group[y]]
+        ax.hlines(at, group["low"], group["high"], colors=colours)
+        text = label(name) if hue else None
+        ax.scatter(group["mean"], at, 20, colours, marker="osD^v<>P"[k % 8], label=text, zorder=3)
+    ax.set_yticks(range(len(names)), [label(name) for name in names])
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.grid(axis="x", color="#eeeeee")
+    ax.set_axisbelow(True)
+
+
+def bands(ax: Axes, summary: pd.DataFrame, x: str, hue: str = "method", **style: Any) -> None:
+    """The means and intervals of `stats.summarise` as curves, one for each value of `hue`."""
+    for k, (name, group) in enumerate(summary.groupby(hue, sort=False)):
+        ax.plot(group[x], group["mean"], color=colour(name, k), label=label(name), **style)
+        ax.fill_between(
+            group[x], group["low"], group["high"], color=colour(name, k), alpha=0.15, lw=0
+        )
+
+
+def curve_summary(share: np.ndarray, by_method: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """Curves, (cases, steps), as the table that `bands` draws: means ± 1.96 standard errors."""
+    tables = []
+    for method, scores in by_method.items():
+        mean, margin = scores.mean(0), 1.96 * pd.DataFrame(scores).sem().to_numpy()
+        columns = {"share": share, "mean": mean, "low": mean - margin, "high": mean + margin}
+        tables.append(pd.DataFrame({"method": method} | columns))
+    return pd.concat(tables, ignore_index=True)

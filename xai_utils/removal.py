@@ -1,0 +1,142 @@
+"""Methods that only query the model. Each returns (cases, units)."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from .baselines import required
+from .game import Game, Masks
+from .progress import progress
+
+MAX_UNITS = 4096
+
+
+def check_size(game: Game) -> None:
+    if game.d > MAX_UNITS:
+        raise ValueError(
+            f"{game.d} units are too many to remove one by one; the limit is {MAX_UNITS}. "
+            "Group them in windows or patches with units=SIZE."
+        )
+
+
+def mask_count(game: Game, budget: int | None, least: int) -> int:
+    """How many masks a budget of model rows pays for, after the intact case."""
+    check_size(game)
+    if budget is None:
+        return max(256, 10 * game.d) - 1
+    if budget < (rows := 1 + least * game.rows_per_mask):
+        raise ValueError(f"A budget of {budget} is too small for these units; the least is {rows}.")
+    return (budget - 1) // game.rows_per_mask
+
+
+def random(game: Game) -> np.ndarray:
+    """The control: uniform values that ignore the model."""
+    return np.stack([game.rng(case, "random").random(game.d) for case in range(len(game))])
+
+
+def occlusion(game: Game) -> np.ndarray:
+    """v(all) − v(all but i) (Zeiler and Fergus, 2014); on a table, feature ablation."""
+    check_size(game)
+    all_but_one = ~np.eye(game.d, dtype=bool)
+    without = [values for _, values in game.play(lambda case: all_but_one, "occlusion")]
+    return game.full[:, None] - np.stack(without)
+
+
+def lime(game: Game, budget: int | None = None, kernel_width: float = 0.25) -> np.ndarray:
+    """A weighted ridge fit to random masks (Ribeiro et al., 2016), by the lime library.
+
+    Masks, cosine distance and kernel are those of its image explainer; every unit is kept.
+    """
+    from lime.lime_base import LimeBase
+
+    count = mask_count(game, budget, least=2)
+    surrogate = LimeBase(lambda distance: np.exp(-0.5 * (distance / kernel_width) ** 2))
+
+    def design(case: int) -> Masks:
+        masks = game.rng(case, "lime").integers(2, size=(count + 1, game.d), dtype=bool)
+        masks[0] = True
+        return masks
+
+    values = np.zeros((len(game), game.d))
+    with threadpool_limits(1, "blas"):
+        for case, (masks, scores) in enumerate(game.play(design, "lime")):
+            change = (scores - scores[0])[:, None]  # so that a flat game gives exact zeros
+            distance = 1 - np.sqrt(masks.mean(1))
+            _, weights, *_ = surrogate.explain_instance_with_data(
+                masks.astype(float), change, distance, 0, game.d, feature_selection="none"
+            )
+            units, weights = zip(*weights, strict=True)
+            values[case, list(units)] = weights
+    return values
+
+
+def lime_tabular(game: Game, budget: int | None = None) -> np.ndarray:
+    """lime's table explainer, which draws each column from the background's quartiles."""
+    from lime.lime_tabular import LimeTabularExplainer
+
+    if game.x.ndim != 2 or not np.array_equal(game.units, np.arange(game.d)):
+        raise ValueError("lime_tabular needs a table with one unit a column; use method='lime'.")
+    count = mask_count(game, budget, least=2)
+    state = np.random.RandomState()
+    explainer = LimeTabularExplainer(
+        required(game.background, "lime_tabular's neighbourhood"),
+        mode="regression",
+        feature_selection="none",
+        random_state=state,
+    )
+    values = np.zeros((len(game), game.d))
+    for case in progress(range(len(game)), "lime_tabular"):
+
+        def change(rows: np.ndarray, case: int = case) -> np.ndarray:
+            batches = game.classifier.tensor(rows[1:].astype(game.x.dtype)).split(game.batch)
+            with game.classifier.frozen():
+                scores = [game.score(np.full(len(b), case), b).cpu().numpy() for b in batches]
+            return np.concatenate([[0], np.concatenate(scores) - game.full[case]])
+
+        state.seed(game.rng(case, "lime").integers(2**32))
+        found = explainer.explain_instance(game.x[case], change, num_samples=count + 1)
+        units, weights = zip(*found.local_exp[1], strict=True)
+        values[case, list(units)] = weights
+    return values
+
+
+def kernel_shap(game: Game, budget: int | None = None) -> np.ndarray:
+    """Shapley values by weighted least squares (Lundberg and Lee, 2017), by the shap library.
+
+    It is given the live units only, and `l1_reg=False`: its default keeps just ten values.
+    """
+    with warnings.catch_warnings(action="ignore"):  # it asks for notebook widgets when imported
+        from shap import KernelExplainer
+
+    # Masks come in complementary pairs, and a pair settles one unknown.
+    count = mask_count(game, budget, least=min(2 * game.d, 2**game.d - 1))
+    values = np.zeros((len(game), game.d))
+    with threadpool_limits(1, "blas"):
+        for case in progress(np.flatnonzero(game.live.any(1)), "kernel_shap"):
+            live = game.live[case]
+
+            def change(kept: np.ndarray, case: int = case, live: Masks = live) -> np.ndarray:
+                masks = np.ones((len(kept), game.d), bool)
+                masks[:, live] = kept
+                return game(case, masks) - game.full[case]
+
+            explainer = KernelExplainer(change, np.zeros((1, live.sum())))
+            with _global_seed(int(game.rng(case, "kernel_shap").integers(2**32))):
+                values[case, live] = explainer.shap_values(
+                    np.ones(live.sum()), nsamples=count - 1, l1_reg=False, silent=True
+                )
+    return values
+
+
+@contextmanager
+def _global_seed(seed: int) -> Iterator[None]:
+    """shap draws from numpy's global generator: seed it, and give the caller's state back."""
+    state = np.random.get_state()
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(state)

@@ -1,0 +1,110 @@
+"""`train`: one recipe for every network, and a random forest."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .architectures import ARCHITECTURES, Network, build
+from .cache import cached
+from .checks import choice, whole
+from .datasets import Dataset
+from .progress import progress
+
+BATCH = 64
+BACKGROUND = 20_000
+# Default epochs, and the peak learning rate, chosen on validation splits.
+RECIPES = {
+    "series": {"cnn": (25, 1e-2), "resnet": (35, 1e-2), "rnn": (35, 1e-2), "mlp": (30, 3e-3)},
+    "image": {"cnn": (6, 1e-2), "resnet": (6, 1e-2), "mlp": (20, 3e-3)},
+    "table": {"mlp": (30, 3e-3), "forest": (0, 0)},
+}
+
+
+def alignment(x: np.ndarray, y: np.ndarray) -> float:
+    """How much a class's mean series varies over time, as a multiple of what chance gives.
+
+    Near 1 when position carries no meaning (an engine recorded from any moment), and far above
+    when it does (a day that starts at midnight).
+    """
+    x = x - x.mean(-1, keepdims=True)
+    signal = np.mean([np.sum(y == k) * x[y == k].mean(0) ** 2 for k in np.unique(y)], axis=0)
+    return float(np.max(signal.mean(-1) / np.maximum(np.mean(x**2, axis=(0, 2)), 1e-30)))
+
+
+@cached
+def train(
+    architecture: str,
+    data: Dataset,
+    *,
+    seed: int = 0,
+    epochs: int | None = None,
+    effort: float = 1.0,
+    aligned: bool | None = None,
+) -> Any:
+    """A classifier fitted to the training split, with `predict_proba` and `predict`.
+
+    "cnn", "resnet", "rnn" (an LSTM) and "mlp" give a torch module, "forest" a scikit-learn one.
+    `effort` scales the epochs or trees. Series that are not `aligned` (by default, those with an
+    `alignment` below 2) are shifted at random in training and pooled over all of their length.
+    """
+    choice("architecture", architecture, [*ARCHITECTURES, "forest"])
+    choice(f"architecture for {data.kind} data", architecture, RECIPES[data.kind])
+    if not 0 < effort < math.inf:
+        raise ValueError(f"effort must be above 0, not {effort!r}.")
+    rng = np.random.default_rng(whole("seed", seed, least=0))
+    start = time.perf_counter()
+    if architecture == "forest":
+        model = _forest(data, math.ceil(300 * effort), seed)
+    else:
+        default, rate = RECIPES[data.kind][architecture]
+        batches = math.ceil(len(data.x_train) / BATCH)
+        # A small set needs more passes to converge, and a large one fewer.
+        steps = np.clip(default * batches, 800, 250 * default if data.kind == "image" else 2000)
+        steps = steps if epochs is None else whole("epochs", epochs) * batches
+        if aligned is None:
+            aligned = data.kind != "series" or alignment(data.x_train, data.y_train) >= 2
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            torch.default_generator.manual_seed(seed)
+            model = _network(architecture, data, math.ceil(effort * steps), rate, aligned)
+    model.training_seconds = time.perf_counter() - start
+    model.background = data.x_train[np.sort(rng.permutation(len(data.x_train))[:BACKGROUND])]
+    return model
+
+
+def _forest(data: Dataset, trees: int, seed: int) -> Any:
+    from sklearn.ensemble import RandomForestClassifier
+
+    if absent := [name for k, name in enumerate(data.class_names) if k not in data.y_train]:
+        raise ValueError(f"A forest needs training cases of every class; {absent[0]} has none.")
+    return RandomForestClassifier(trees, random_state=seed).fit(data.x_train, data.y_train)
+
+
+def _network(architecture: str, data: Dataset, steps: int, rate: float, aligned: bool) -> Network:
+    """AdamW under a one-cycle schedule. The last weights are kept: nothing is selected."""
+    x, y = torch.as_tensor(data.x_train), torch.as_tensor(data.y_train)
+    network = build(architecture, x, len(data.class_names), aligned)
+    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=max(steps, 4))
+    batches: list[Tensor] = []
+    for _ in progress(range(steps), f"{architecture} on {data.name}"):
+        batches = batches or list(torch.randperm(len(x)).tensor_split(math.ceil(len(x) / BATCH)))
+        index = batches.pop()
+        cases = x[index] if aligned else _shifted(x[index])
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(network(cases), y[index]).backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+        optimiser.step()
+        schedule.step()
+    network.zero_grad()
+    return network.eval()
+
+
+def _shifted(x: Tensor) -> Tensor:
+    """Each series rolled by its own random amount."""
+    length = x.shape[-1]
+    index = (torch.arange(length) + torch.randint(length, (len(x), 1, 1))) % length
+    return x.gather(-1, index.expand_as(x))
