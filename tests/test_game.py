@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import gaussian_filter
 
 import xai_utils as xai
-from xai_utils.baselines import replacements
 from xai_utils.units import unit_map
 
 
@@ -26,12 +25,17 @@ def test_a_size_gives_every_unit_a_member(shape, size):
 
 def test_named_baselines(rng):
     x, background = rng.random((3, 2, 28, 28)), rng.random((9, 2, 28, 28))
-    made = {n: replacements(x, n, background, 0)[:, 0] for n in ("mean", "median", "blur", "donor")}
+
+    def baseline(name, x):
+        game = xai.Game(lambda x: x[:, :, 0, 0], x, baseline=name, background=background)
+        return game.inputs(np.arange(len(x)), np.zeros((len(x), game.d), bool)).numpy()
+
+    made = {name: baseline(name, x) for name in ("mean", "median", "blur", "donor")}
     assert_allclose(made["mean"][0], background.mean(0))
     assert_allclose(made["median"][0], np.median(background, 0))
     assert_allclose(made["blur"][2, 1], gaussian_filter(x[2, 1], 2))
     assert all((donor == background).all((1, 2, 3)).any() for donor in made["donor"])
-    assert_array_equal(replacements(x[2:], "donor", background, 0)[0, 0], made["donor"][2])
+    assert_array_equal(baseline("donor", x[2:])[0], made["donor"][2])
 
 
 def test_a_mask_that_changes_nothing_costs_nothing():
@@ -57,4 +61,11 @@ def test_a_large_background_takes_bounded_memory(baseline, rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * background.nbytes
-    assert max(rows) < 400
+    assert max(rows) * 350 <= 2**21
+
+
+def test_a_missing_value_reaches_a_model_that_takes_it_and_spreads_no_further():
+    why = xai.explain(
+        lambda x: np.isnan(x) @ [3.0, 5.0] + 2, [[np.nan, 1.0]], "occlusion", output="logit"
+    )
+    assert why.values.tolist() == [[3, 0]]

@@ -87,7 +87,8 @@ def test_lrp_equals_a_matrix_twin_with_batch_norm_folded(epsilon):
         z = model(x)[0, 0]
         hidden = model[:4](x)[0] * fc.weight[0] / (z + epsilon * z.sign()) * z
         positive = (matrix * x.flatten()).relu()
-        expected = hidden @ (positive / positive.sum(1, keepdim=True)).nan_to_num()
+        bias = model[:2](0 * x).reshape(12, 1).relu()
+        expected = hidden @ (positive / (positive.sum(1, keepdim=True) + bias)).nan_to_num()
     assert_allclose(
         xai.explain(model, x, "lrp", target=0, epsilon=epsilon).values[0], expected, atol=1e-6
     )

@@ -122,9 +122,8 @@ def mlp(shape: Shape, classes: int, aligned: bool) -> Layers:
     widths = (64, 32) if len(shape) == 1 else (256, 128)
     layers: Layers = {"flatten": nn.Flatten()}
     for number, (before, after) in enumerate(pairwise((math.prod(shape), *widths)), 1):
-        layers[f"block{number}"] = nn.Sequential(
-            nn.Linear(before, after), nn.ReLU(), nn.Dropout(0.2)
-        )
+        dense = nn.Linear(before, after), nn.BatchNorm1d(after)
+        layers[f"block{number}"] = nn.Sequential(*dense, nn.ReLU(), nn.Dropout(0.2))
     return layers | {"logits": nn.Linear(widths[-1], classes)}
 
 

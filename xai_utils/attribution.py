@@ -96,13 +96,15 @@ def explain(
     output: str | None = None,
     budget: int | None = None,
     seed: int = 0,
+    seed_from: Any = None,
     **options: Any,
 ) -> Explanation:
     """How much each unit of each case counts towards the target class, by one of METHODS.
 
     `budget` caps the model rows a case for the methods that sample; the others ignore it.
     `background` holds the training cases behind a named baseline (`train` supplies its own).
-    A case's values depend on the seed, and not on the other cases in x.
+    A case's random draws follow from the seed and its content (or that of its row in
+    `seed_from`), so its values do not depend on the other cases in x.
     """
     chosen = METHODS[choice("method", method, METHODS)]
     settings = chosen.options
@@ -121,6 +123,7 @@ def explain(
         target=target,
         output=output or chosen.output,
         seed=seed,
+        seed_from=seed_from,
     )
     values = chosen.function(game, **settings)
     if len(broken := np.flatnonzero(~np.isfinite(values).all(1))):

@@ -1,6 +1,7 @@
 """Baselines: what stands in for a removed unit."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,10 @@ def describe(baseline: Any) -> str:
 
 
 def replacements(
-    x: np.ndarray, baseline: Any, background: np.ndarray | None, seed: int
+    x: np.ndarray,
+    baseline: Any,
+    background: np.ndarray | None,
+    rng: Callable[[int, str], np.random.Generator],
 ) -> np.ndarray:
     """(cases or 1, rows, *shape). Only "marginal" has several rows; their scores are averaged."""
     if not isinstance(baseline, str):
@@ -38,14 +42,14 @@ def replacements(
         return _blurred(x)[:, None]
     background = required(background, f"The {baseline!r} baseline")
     if baseline == "donor":
-        donors = [case_rng(case, seed, "donor").integers(len(background)) for case in x]
+        donors = [rng(case, "donor").integers(len(background)) for case in range(len(x))]
         return background[donors, None]
     if baseline == "marginal":  # the same rows under every seed, so that the game is the same
         return background[
             None, np.random.default_rng(0).permutation(len(background))[:MARGINAL_ROWS]
         ]
     if baseline == "mean":
-        return np.nanmean(background, 0, np.float64, keepdims=True)[None]
+        return np.array([[np.nanmean(background, 0, np.float64)]])
     return np.nanmedian(background, 0)[None, None]
 
 

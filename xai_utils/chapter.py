@@ -63,7 +63,7 @@ class Chapter:
         self.captions: dict[str, str] = {}
         self.claims: dict[str, dict[str, Any]] = {}
         # The share of full training. Every chapter passes it, so all share the cached models.
-        self.effort = self.pick(quick=0.08, full=1.0)
+        self.effort = self.pick(quick=0.06, full=1.0)
         plt.switch_backend(plt.get_backend())  # loading a backend later would reset the theme
         plt.rcParams.update(THEME)
 

@@ -115,6 +115,19 @@ class Classifier:
             )
         return cases
 
+    def training_cases(self, background: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+        """The given background, checked against the shape of a case; or else the model's own."""
+        if background is None:
+            return self.background
+        if isinstance(background, pd.DataFrame) and self.columns is not None:
+            if len(absent := self.columns.difference(background.columns)):
+                raise ValueError(f"background lacks the column {absent[0]!r}.")
+            background = background[self.columns]
+        background = as_cases(background, "background")
+        if background.shape[1:] != shape:
+            raise ValueError(f"background has cases of shape {background.shape[1:]}, x of {shape}.")
+        return background
+
     def batch_size(self, values: int) -> int:
         """Rows a call, for cases of so many values. Convolutions want to fit the CPU's cache."""
         wide = any(isinstance(m, nn.modules.conv._ConvNd | nn.RNNBase) for m in self.layers)

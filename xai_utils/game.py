@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
@@ -36,6 +35,7 @@ class Game:
         target: Any = None,
         output: str = "probability",
         seed: int = 0,
+        seed_from: Any = None,
     ) -> None:
         self.classifier = Classifier(model)
         self.x = self.classifier.accept(x)
@@ -43,11 +43,12 @@ class Game:
         self.d = int(self.units.max()) + 1
         self.output = choice("output", output, OUTPUTS)
         self.seed = whole("seed", seed, least=0)
-        self.background = self._background(background)
-        base = self.classifier.tensor(
-            replacements(self.x, baseline, self.background, seed).astype(self.x.dtype)
-        )
-        self.baseline = base.expand(len(self.x), *base.shape[1:])
+        self.background = self.classifier.training_cases(background, self.x.shape[1:])
+        self.seed_from = self.x if seed_from is None else as_cases(seed_from, "seed_from")
+        if len(self.seed_from) != len(self.x):
+            raise ValueError(f"seed_from must hold {len(self.x)} cases, as x does.")
+        base = replacements(self.x, baseline, self.background, self.rng)
+        self.baseline = self.classifier.tensor(base.astype(self.x.dtype))
         self.rows_per_mask = base.shape[1]
         self.cases = self.classifier.tensor(self.x)
         self.batch = self.classifier.batch_size(self.units.size)
@@ -56,32 +57,19 @@ class Game:
         self.target = _targets(target, scores)
         self.full = scores[np.arange(len(scores)), self.target]
 
-    def _background(self, background: Any) -> np.ndarray | None:
-        columns = self.classifier.columns
-        if background is None:
-            return self.classifier.background
-        if isinstance(background, pd.DataFrame) and columns is not None:
-            if len(absent := columns.difference(background.columns)):
-                raise ValueError(f"background lacks the column {absent[0]!r}.")
-            background = background[columns]
-        background = as_cases(background, "background")
-        if background.shape[1:] != self.x.shape[1:]:
-            raise ValueError(
-                f"background has cases of shape {background.shape[1:]}, x of {self.x.shape[1:]}."
-            )
-        return background
-
     def __len__(self) -> int:
         return len(self.x)
 
     def rng(self, case: int, purpose: str) -> np.random.Generator:
-        return case_rng(self.x[case], self.seed, purpose)
+        return case_rng(self.seed_from[case], self.seed, purpose)
 
     @cached_property
     def live(self) -> np.ndarray:
         """(cases, d): the units that differ from their baseline. The others cannot matter."""
-        differs = [(x != base).any(0) for x, base in zip(self.cases, self.baseline, strict=True)]
-        return sum_by_unit(torch.stack(differs).cpu().numpy(), self.units) > 0
+        differs = self.cases != self.baseline[:, 0]
+        for row in range(1, self.rows_per_mask):
+            differs |= self.cases != self.baseline[:, row]
+        return sum_by_unit(differs.cpu().numpy(), self.units) > 0
 
     def score(self, cases: np.ndarray, rows: Tensor) -> Tensor:
         """The target's score of rows that each stand for one case. Call it within `frozen`."""
@@ -90,25 +78,35 @@ class Game:
         target = torch.as_tensor(self.target[cases], device=scores.device)
         return scores.gather(1, target[:, None])[:, 0]
 
-    def inputs(self, cases: np.ndarray, masks: Masks, row: int = 0) -> Tensor:
-        """What the model sees for each case and mask, with this row of the baseline."""
-        keep = np.take(masks, self.units, axis=1)
-        keep_tensor = torch.as_tensor(keep, device=self.cases.device)
-        return torch.where(keep_tensor, self.cases[cases], self.baseline[cases, row])
+    @cached_property
+    def _flat(self) -> tuple[Tensor, bool]:
+        units = torch.as_tensor(self.units.ravel(), device=self.cases.device)
+        return units, bool(self.cases.isnan().any() or self.baseline.isnan().any())
+
+    def inputs(self, cases: np.ndarray, masks: Masks) -> Tensor:
+        """What the model sees, (masks × rows_per_mask, *shape)."""
+        units, has_nan = self._flat
+        index = torch.tensor(cases, device=units.device)
+        keep = torch.as_tensor(masks).to(self.cases).gather(1, units.expand(len(masks), -1))
+        keep = keep.view(len(masks), 1, *self.units.shape)
+        x = self.cases.index_select(0, index)[:, None]
+        base = self.baseline if len(self.baseline) == 1 else self.baseline.index_select(0, index)
+        # lerp is exact at 0 and 1, and several times faster than where, but it spreads NaN.
+        rows = torch.where(keep > 0, x, base) if has_nan else torch.lerp(base, x, keep)
+        return rows.flatten(0, 1)
 
     def __call__(self, cases: int | np.ndarray, masks: Masks) -> np.ndarray:
-        """v for each mask, (rows,), of one case or of one case a mask."""
+        """v for each mask, (masks,), of one case or of one case a mask."""
         cases = np.broadcast_to(cases, len(masks))
         values = self.full[cases]
         changed = np.flatnonzero((self.live[cases] & ~masks).any(1))
+        size = max(1, self.batch // self.rows_per_mask)
         with self.classifier.frozen():
-            for start in range(0, len(changed), self.batch):
-                rows = changed[start : start + self.batch]
-                scores = [
-                    self.score(cases[rows], self.inputs(cases[rows], masks[rows], row))
-                    for row in range(self.rows_per_mask)
-                ]
-                values[rows] = torch.stack(scores).double().mean(0).cpu().numpy()
+            for start in range(0, len(changed), size):
+                some = changed[start : start + size]
+                rows = self.inputs(cases[some], masks[some])
+                scores = self.score(cases[some].repeat(self.rows_per_mask), rows)
+                values[some] = scores.double().view(len(some), -1).mean(1).cpu().numpy()
         return values
 
     def play(

@@ -1,6 +1,5 @@
 """Methods that follow a network's gradient, plain or altered. Each returns (cases, units)."""
 
-import warnings
 from collections.abc import Callable
 from types import ModuleType
 
@@ -18,8 +17,8 @@ Forward = Callable[[Tensor], Tensor]
 
 
 def _captum() -> ModuleType:
-    with warnings.catch_warnings(action="ignore"):  # it asks for notebook widgets when imported
-        import captum.attr
+    import captum.attr  # on first use: it takes a second
+
     return captum.attr
 
 
@@ -51,7 +50,7 @@ def _by_batch(
 def _reference(game: Game, cases: np.ndarray) -> Tensor:
     if game.rows_per_mask > 1:
         raise ValueError("Gradient methods take one reference a case, not the 'marginal' baseline.")
-    return game.baseline[cases, 0]
+    return game.baseline[:, 0].expand_as(game.cases)[cases]
 
 
 def _logits_only(game: Game, method: str) -> None:

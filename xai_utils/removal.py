@@ -1,6 +1,5 @@
 """Methods that only query the model. Each returns (cases, units)."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -108,8 +107,7 @@ def kernel_shap(game: Game, budget: int | None = None) -> np.ndarray:
 
     It is given the live units only, and `l1_reg=False`: its default keeps just ten values.
     """
-    with warnings.catch_warnings(action="ignore"):  # it asks for notebook widgets when imported
-        from shap import KernelExplainer
+    from shap import KernelExplainer
 
     # Masks come in complementary pairs, and a pair settles one unknown.
     count = mask_count(game, budget, least=min(2 * game.d, 2**game.d - 1))

@@ -2,15 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .propagation import CONVOLUTIONS, Propagation, Unary, rerouted
-
-Layer = Callable[[Tensor, Tensor], Tensor]
 
 
 def _ratio(top: Tensor, bottom: Tensor) -> Tensor:
@@ -22,9 +21,9 @@ def _ratio(top: Tensor, bottom: Tensor) -> Tensor:
 class LRP(Propagation):
     """Slopes under which value × gradient is the relevance, at every tensor.
 
-    Convolutions take the z⁺ rule (or ε, if `zplus` is off), with a batch norm that follows folded
-    in. Dense layers take ε. Sums and averages split by signed contribution, a maximum gives all to
-    the winner, and activations pass relevance through. In a product the signal takes all and a
+    Convolutions take the z⁺ rule, with a batch norm that follows folded in (or ε, if `zplus` is
+    off). Dense layers take ε. Sums and averages split by signed contribution, a maximum gives all
+    to the winner, and activations pass relevance through. In a product the signal takes all and a
     sigmoid gate none; two signals take half each.
     """
 
@@ -33,7 +32,7 @@ class LRP(Propagation):
         if not epsilon >= 0:
             raise ValueError(f"epsilon must be 0 or more, not {epsilon!r}.")
         self.zplus, self.epsilon = zplus, epsilon
-        self.convolved = WeakIdKeyDictionary()  # output: its version, input, weight and layer
+        self.convolved = WeakIdKeyDictionary()  # the convolution behind each output
 
     def activation(self, f: Unary, x: Tensor) -> Tensor:
         y = f(x.detach())
@@ -47,40 +46,51 @@ class LRP(Propagation):
 
     def weighted(self, name: str, func: Callable, args: tuple, kwargs: dict) -> Tensor:
         z = func(*args, **kwargs)
-        if name in CONVOLUTIONS:
-            x, weight, layer = _convolution(func, *args, **kwargs)
-            if "transpose" not in name:
-                self.convolved[out := self._rule(z, x, weight, layer)] = (x, weight, layer)
-                return out
-            return self._rule(z, x, weight, layer)
-        if name != "batch_norm":
-            return self._epsilon_rule(z, z)
+        if name in CONVOLUTIONS and self.zplus:
+            convolution = _Convolution.of(func, *args, **kwargs)
+            z = convolution.zplus_rule(z)
+            if "transpose" not in name:  # whose weights hold the output channels on another axis
+                self.convolved[z] = convolution
+            return z
+        if name != "batch_norm":  # the ε rule: Rᵢ = Σⱼ xᵢwᵢⱼ / (zⱼ + ε sign zⱼ) · Rⱼ
+            return rerouted(z, z * _ratio(z.abs(), z.abs() + self.epsilon))
         if args[0] not in self.convolved or args[0]._version:  # changed in place since
             return z
-        x, weight, layer = self.convolved[args[0]]
-        gain = torch.rsqrt(args[2] + kwargs["eps"])
-        gain = gain if kwargs["weight"] is None else gain * kwargs["weight"]
-        return self._rule(z, x, weight * gain.view(-1, *[1] * (weight.ndim - 1)), layer)
+        return self.convolved[args[0]].folded(*args[1:], **kwargs).zplus_rule(z)
 
-    def _epsilon_rule(self, z: Tensor, contributions: Tensor) -> Tensor:
-        """Rᵢ = Σⱼ xᵢwᵢⱼ / (zⱼ + ε sign zⱼ) · Rⱼ."""
-        return rerouted(z, contributions * _ratio(z.abs(), z.abs() + self.epsilon))
 
-    def _rule(self, z: Tensor, x: Tensor, weight: Tensor, layer: Layer) -> Tensor:
-        """z⁺: Rᵢ = Σⱼ (xᵢwᵢⱼ)⁺ / Σₖ (xₖwₖⱼ)⁺ · Rⱼ. The bias takes no share."""
-        if not self.zplus:
-            return self._epsilon_rule(z, layer(x, weight))
-        positive = layer(x.relu(), weight.relu())
-        if (x < 0).any():
-            positive = positive + layer((-x).relu(), (-weight).relu())
+@dataclass(frozen=True)
+class _Convolution:
+    layer: Callable[[Tensor, Tensor, Tensor | None], Tensor]
+    x: Tensor
+    weight: Tensor
+    bias: Tensor | None
+
+    @classmethod
+    def of(
+        cls, func: Callable, x: Tensor, weight: Tensor, bias: Any = None, *rest: Any, **named: Any
+    ) -> Self:
+        return cls(lambda *tensors: func(*tensors, *rest, **named), x, weight, bias)
+
+    def folded(
+        self, mean: Tensor, variance: Tensor, weight: Any, bias: Any, eps: float, **_: Any
+    ) -> Self:
+        """One convolution that does the work of this one and of a batch norm after it."""
+        gain = torch.rsqrt(variance + eps) * (1 if weight is None else weight)
+        shift = gain * ((0 if self.bias is None else self.bias) - mean)
+        scaled = self.weight * gain.view(-1, *[1] * (self.weight.ndim - 1))
+        return replace(self, weight=scaled, bias=shift + (0 if bias is None else bias))
+
+    def zplus_rule(self, z: Tensor) -> Tensor:
+        """Rᵢ = Σⱼ (xᵢwᵢⱼ)⁺ / (bⱼ⁺ + Σₖ (xₖwₖⱼ)⁺) · Rⱼ.
+
+        The bias keeps its share: else a faint input would get all of an output that the bias made.
+        """
+        bias = None if self.bias is None else self.bias.relu()
+        positive = self.layer(self.x.relu(), self.weight.relu(), bias)
+        if (self.x < 0).any():
+            positive = positive + self.layer((-self.x).relu(), (-self.weight).relu(), None)
         return rerouted(z, positive * _ratio(z, positive))
-
-
-def _convolution(
-    func: Callable, x: Tensor, weight: Tensor, bias: Any = None, *rest: Any, **named: Any
-) -> tuple[Tensor, Tensor, Layer]:
-    """A call's input and weight, and the same convolution without a bias."""
-    return x, weight, lambda x, weight: func(x, weight, None, *rest, **named)
 
 
 class DeepLIFT(Propagation):

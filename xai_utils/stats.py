@@ -48,7 +48,8 @@ def proportion(successes: np.ndarray) -> Estimate:
     from scipy.stats import binomtest
 
     test = binomtest(int(np.sum(successes)), len(successes))
-    return Estimate(test.statistic, *test.proportion_ci(method="wilson"), len(successes))
+    low, high = test.proportion_ci(method="wilson")
+    return Estimate(test.statistic, low, high, len(successes))
 
 
 def summarise(

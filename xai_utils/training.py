@@ -19,7 +19,7 @@ BACKGROUND = 20_000
 # Default epochs, and the peak learning rate, chosen on validation splits.
 RECIPES = {
     "series": {"cnn": (25, 1e-2), "resnet": (35, 1e-2), "rnn": (35, 1e-2), "mlp": (30, 3e-3)},
-    "image": {"cnn": (6, 1e-2), "resnet": (6, 1e-2), "mlp": (20, 3e-3)},
+    "image": {"cnn": (6, 1e-2), "resnet": (6, 1e-2), "mlp": (20, 5e-3)},
     "table": {"mlp": (30, 3e-3), "forest": (0, 0)},
 }
 
@@ -58,12 +58,12 @@ def train(
     rng = np.random.default_rng(whole("seed", seed, least=0))
     start = time.perf_counter()
     if architecture == "forest":
-        model = _forest(data, math.ceil(300 * effort), seed)
+        model = _forest(data, math.ceil(100 * effort), seed)
     else:
         default, rate = RECIPES[data.kind][architecture]
         batches = math.ceil(len(data.x_train) / BATCH)
         # A small set needs more passes to converge, and a large one fewer.
-        steps = np.clip(default * batches, 800, 250 * default if data.kind == "image" else 2000)
+        steps = np.clip(default * batches, 800, 320 * default if data.kind == "image" else 2000)
         steps = steps if epochs is None else whole("epochs", epochs) * batches
         if aligned is None:
             aligned = data.kind != "series" or alignment(data.x_train, data.y_train) >= 2
