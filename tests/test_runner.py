@@ -133,3 +133,17 @@ def test_verdicts():
     assert verdict({"a": above, "b": across}) == ("inconclusive", "b")
     assert verdict({"a": across, "b": below}) == ("not reproduced", "b")
     assert verdict({"a": above, "b": xai.stats.estimate([])}) == ("inconclusive", "b")
+
+
+@pytest.mark.parametrize(
+    ("published", "expected"),
+    [(0.52, "reproduced"), (0.58, "inconclusive"), (0.3, "not reproduced")],
+)
+def test_a_published_figure_is_matched_within_a_tolerance(
+    tmp_path, monkeypatch, published, expected
+):
+    monkeypatch.chdir(tmp_path)
+    chapter = xai.Chapter("01_a", "quick")
+    chapter.match("study", "A figure.", {"auc": (Estimate(0.5, 0.45, 0.55, 9), published)}, 0.1)
+    claim = pd.read_csv(chapter.folder / "claims.csv").iloc[0]
+    assert (claim.verdict, claim.measured) == (expected, "auc: 0.5 [0.45, 0.55]")

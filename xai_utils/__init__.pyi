@@ -6,6 +6,8 @@ from .attribution import Explanation as Explanation
 from .attribution import explain as explain
 from .chapter import Chapter as Chapter
 from .classifier import Classifier as Classifier
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
 from .datasets import Dataset as Dataset
 from .evaluation import METRICS as METRICS
 from .evaluation import curves as curves
@@ -15,4 +17,6 @@ from .loading import BUNDLED as BUNDLED
 from .loading import UCR as UCR
 from .loading import load as load
 from .perturbation import perturbation_test as perturbation_test
+from .stability import noise_stability as noise_stability
+from .stability import repeat_stability as repeat_stability
 from .training import train as train

@@ -1,6 +1,5 @@
 """What a notebook uses to save its figures, tables and claims."""
 
-import io
 import os
 import re
 from collections.abc import Mapping
@@ -11,11 +10,10 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import HTML, Image, Markdown, display
 from matplotlib.figure import Figure
-from PIL import Image as Pillow
 
 from .checks import choice
 from .outputs import MANIFEST, PROFILES
-from .plots import THEME
+from .plots import THEME, png
 from .progress import RUNNER
 from .stats import Estimate
 
@@ -82,7 +80,7 @@ class Chapter:
             raise ValueError(f"{name!r} cannot name an output: use letters, digits, _ and -.")
         self.folder.mkdir(parents=True, exist_ok=True)
         if isinstance(output, Figure):
-            file, picture = f"{name}.png", _png(output)
+            file, picture = f"{name}.png", png(output)
             (self.folder / file).write_bytes(picture)
             shown: Any = Image(picture, alt=caption)
         else:
@@ -97,16 +95,45 @@ class Chapter:
         if show:
             display(shown, Markdown(f"*{caption}*"))
 
-    def claim(
-        self, study: str, claim: str, published: str, rule: str, margins: Mapping[str, Estimate]
+    def match(
+        self,
+        study: str,
+        claim: str,
+        figures: Mapping[str, tuple[Estimate, float]],
+        tolerance: float,
     ) -> None:
-        """Record a published claim, which holds if all `margins` are above zero: see `verdict`."""
+        """Record published figures, each beside ours: they hold if ours lie within `tolerance`."""
+        margins = {}
+        for name, (ours, published) in figures.items():
+            low, high = ours.low - published, ours.high - published
+            gaps = abs(ours.mean - published), max(-low, high), max(low, -high, 0)
+            margins[name] = Estimate._make([*(tolerance - gap for gap in gaps), *ours[3:]])
+        self.claim(
+            study,
+            claim,
+            "; ".join(f"{name}: {published:.4g}" for name, (_, published) in figures.items()),
+            f"Each of our intervals lies within {tolerance:g} of the published figure.",
+            margins,
+            "; ".join(f"{name}: {ours:.3g}" for name, (ours, _) in figures.items()),
+        )
+
+    def claim(
+        self,
+        study: str,
+        claim: str,
+        published: str,
+        rule: str,
+        margins: Mapping[str, Estimate],
+        measured: str | None = None,
+    ) -> None:
+        """Record a published claim, which holds if all `margins` are above zero: see `verdict`.
+
+        Unless `measured` words our result, it is the margin that decides.
+        """
         result, deciding = verdict(margins)
-        margin = margins[deciding]
-        measured = f"{deciding}: {margin:+.3f}"
-        if len(margins) > 1:
-            held = sum(m.low > 0 for m in margins.values())
-            measured += f" (the weakest of {len(margins)} margins; {held} lie above zero)"
+        margin, held = margins[deciding], sum(m.low > 0 for m in margins.values())
+        among = f" (the weakest of {len(margins)} margins; {held} above zero)"
+        measured = measured or f"{deciding}: {margin:+.3f}" + among * (len(margins) > 1)
         self.claims[claim] = {
             "study": study,
             "claim": claim,
@@ -125,17 +152,3 @@ class Chapter:
             f"> **{claim}** Verdict: **{result}**.\n>\n"
             f"> - Published: {published}\n> - Rule: {rule}\n> - Measured: {measured}"
         )
-
-
-def _png(figure: Figure) -> bytes:
-    """256 colours, which takes a third of the space."""
-    full, small = io.BytesIO(), io.BytesIO()
-    figure.savefig(full, format="png", dpi=THEME["figure.dpi"], facecolor="white")
-    plt.close(figure)
-    colours = (
-        Pillow.open(full)
-        .convert("RGB")
-        .quantize(method=Pillow.Quantize.MAXCOVERAGE, dither=Pillow.Dither.NONE)
-    )
-    colours.save(small, format="png", optimize=True)
-    return small.getvalue()

@@ -1,5 +1,6 @@
 """One theme, one colour a method, and the pictures that the chapters share."""
 
+import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,8 +11,10 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from PIL import Image as Pillow
 
 from .attribution import METHODS
+from .evaluation import Curves
 
 WIDTH = 9.0  # inches: a page
 INK, GREY = "#222222", "#8c8c8c"
@@ -150,11 +153,31 @@ def bands(ax: Axes, summary: pd.DataFrame, x: str, hue: str = "method", **style:
         )
 
 
-def curve_summary(share: np.ndarray, by_method: Mapping[str, np.ndarray]) -> pd.DataFrame:
-    """Curves, (cases, steps), as the table that `bands` draws: means ± 1.96 standard errors."""
+def mean_curves(ax: Axes, share: np.ndarray, by_method: Mapping[str, np.ndarray]) -> None:
+    """Each method's curves, (cases, steps), as their mean ± 1.96 standard errors."""
     tables = []
     for method, scores in by_method.items():
         mean, margin = scores.mean(0), 1.96 * pd.DataFrame(scores).sem().to_numpy()
         columns = {"share": share, "mean": mean, "low": mean - margin, "high": mean + margin}
         tables.append(pd.DataFrame({"method": method} | columns))
-    return pd.concat(tables, ignore_index=True)
+    bands(ax, pd.concat(tables), "share")
+
+
+def curves(ax: Axes, by_method: Mapping[str, Curves], kind: str) -> None:
+    """The "deletion" or "insertion" curves of methods that were scored alike."""
+    share = next(iter(by_method.values())).share
+    mean_curves(ax, share, {method: getattr(c, kind) for method, c in by_method.items()})
+
+
+def png(figure: Figure) -> bytes:
+    """Close a figure, and return it in 256 colours, which takes a third of the space."""
+    full, small = io.BytesIO(), io.BytesIO()
+    figure.savefig(full, format="png", dpi=THEME["figure.dpi"], facecolor="white")
+    plt.close(figure)
+    colours = (
+        Pillow.open(full)
+        .convert("RGB")
+        .quantize(method=Pillow.Quantize.MAXCOVERAGE, dither=Pillow.Dither.NONE)
+    )
+    colours.save(small, format="png", optimize=True)
+    return small.getvalue()

@@ -16,7 +16,8 @@ class Estimate(NamedTuple):
     undefined: int = 0
 
     def __format__(self, spec: str) -> str:
-        return "{:{s}} [{:{s}}, {:{s}}]".format(*self[:3], s=spec or ".3f")
+        form = "{:{s}}" if self.low == self.high else "{:{s}} [{:{s}}, {:{s}}]"
+        return form.format(*self[:3], s=spec or ".3f")
 
 
 def estimate(values: Any, strata: Any = None) -> Estimate:
@@ -41,6 +42,16 @@ def estimate(values: Any, strata: Any = None) -> Estimate:
         low, high = found.confidence_interval
     centre = mean(*groups) if groups else np.nan
     return Estimate(float(centre), float(low), float(high), int(defined.sum()), int(sum(~defined)))
+
+
+def exact(value: float) -> Estimate:
+    """A count or other figure that has no interval."""
+    return Estimate(value, value, value, 1)
+
+
+def at_least(count: int) -> Estimate:
+    """A count of significant findings: there may be more that the tests missed."""
+    return Estimate(count, count, np.inf, 1)
 
 
 def proportion(successes: np.ndarray) -> Estimate:

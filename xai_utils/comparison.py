@@ -1,0 +1,189 @@
+"""`compare`: which methods differ on this model, how stable they are, and what they cost."""
+
+import base64
+import html
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from .attribution import METHODS, Explanation, explain
+from .checks import choice, whole
+from .classifier import as_cases
+from .evaluation import METRICS, Curves, curves
+from .significance import holm, omnibus, paired_tests
+from .stability import noise_stability, repeat_stability
+from .stats import summarise
+
+CONTROL = "random"
+TESTED = ("deletion_auc", "insertion_auc", "comprehensiveness")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """Shows in Jupyter as a table and a plot."""
+
+    scores: pd.DataFrame  # one row a case and method
+    tests: pd.DataFrame  # one row a metric and pair; `better` is "" unless `different`
+    omnibus: pd.DataFrame  # one row a metric, where there are three methods beside the control
+    stability: pd.DataFrame  # one row a case and method
+    cost: pd.DataFrame  # one row a method
+    explanations: dict[str, Explanation]
+    curves: dict[str, Curves]
+    alpha: float
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(self.tests["metric"].unique())
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """One row a method, best first on the first metric, with those that it beats there."""
+        first = self.metrics[0]
+        table = self.scores.groupby("method", sort=False)[self.metrics].mean()
+        won = self.tests[self.tests["metric"] == first]
+        loser = won["a"].where(won["better"] != won["a"], won["b"])
+        table["beats"] = [", ".join(loser[won["better"] == name]) for name in table.index]
+        table["flat_cases"] = self.scores.groupby("method")["flat"].sum()
+        steady = self.stability.groupby("method")[["repeat_spearman", "noise_spearman"]].mean()
+        table = table.join(steady).join(self.cost.set_index("method"))
+        return table.sort_values(first, ascending=METRICS[first] < 0)
+
+    def plot(self) -> Any:
+        """A figure of the deletion and insertion curves, and of the first metric against cost."""
+        from matplotlib import rc_context
+
+        from . import plots
+
+        with rc_context(plots.THEME):
+            figure, (*panels, last) = plots.grid(1, 3, height=3.1)
+            for ax, kind, verb in zip(
+                panels, ("deletion", "insertion"), ("removed", "kept"), strict=True
+            ):
+                plots.curves(ax, self.curves, kind)
+                ax.set(title=kind, xlabel=f"share of units {verb}", ylabel=self.scores["output"][0])
+            means = summarise(self.scores, "method", self.metrics[0]).merge(self.cost)
+            for k, row in enumerate(means.itertuples()):
+                ink = plots.colour(row.method, k)
+                last.plot([row.model_rows] * 2, [row.low, row.high], color=ink)
+                last.plot(row.model_rows, row.mean, "o", color=ink)
+            last.set(xscale="log", xlabel="model rows a case", ylabel=self.metrics[0], title="cost")
+            plots.legend(figure)
+        return figure
+
+    def _note(self) -> str:
+        return (
+            f"{self.tests['n'].max()} distinct cases. A method beats another on {self.metrics[0]} "
+            f"only if Wilcoxon's paired test says so at level {self.alpha}, after Holm's "
+            f"correction over all {len(self.tests)} tests."
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.summary.to_string(float_format='{:.3f}'.format)}\n{self._note()}"
+
+    def _repr_html_(self) -> str:
+        from . import plots
+
+        table = self.summary.to_html(float_format="{:.3f}".format, na_rep="–", border=0)
+        picture = base64.b64encode(plots.png(self.plot())).decode()
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{html.escape(self._note())}</p>'
+            f'<img alt="Curves and cost" src="data:image/png;base64,{picture}"></div>'
+        )
+
+
+def compare(
+    model: Any,
+    x: Any,
+    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] = ("kernel_shap", "lime", "occlusion"),
+    *,
+    units: Any = None,
+    baseline: Any = "zero",
+    background: Any = None,
+    target: Any = None,
+    budget: int | None = None,
+    seed: int = 0,
+    metrics: Sequence[str] = TESTED,
+    alpha: float = 0.05,
+    stability_cases: int = 10,
+) -> Comparison:
+    """Explain x by each method and by a random order, score them alike, and test each pair.
+
+    `methods` lists names, or maps labels to settings of `explain` that override the shared ones.
+    All tests form one Holm family, so the chance of any false difference is at most `alpha`.
+    Stability is measured on the first `stability_cases`, with 3 seeds and 5 noisy copies each.
+    """
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, not {alpha!r}.")
+    directions = {
+        choice("metric", m, METRICS): METRICS.get(m, 0) for m in _listed("metrics", metrics)
+    }
+    few = slice(whole("stability_cases", stability_cases, least=0))
+    scoring = {"baseline": baseline, "background": background, "seed": seed}
+    plans = _plans(methods, scoring | {"units": units, "target": target, "budget": budget})
+    explanations = {name: explain(model, x, **plan) for name, plan in plans.items()}
+    found = {name: curves(model, x, why, **scoring) for name, why in explanations.items()}
+    scores = pd.concat(c.scores.assign(method=name) for name, c in found.items()).reset_index()
+
+    # A repeated case gets the same explanation again, and is no new evidence.
+    cases = pd.Series([case.tobytes() for case in as_cases(x)]).drop_duplicates().index
+    distinct = scores[scores["case"].isin(cases)]
+    tests = paired_tests(distinct, directions)
+    tests["p_holm"] = holm(tests["p"])
+    tests["different"] = tests["p_holm"] <= alpha
+    tests["better"] = tests.pop("ahead").where(tests["different"], "")
+    rivals = distinct[distinct["method"] != CONTROL]
+    overall = omnibus(rivals, directions if rivals["method"].nunique() > 2 else [])
+
+    stability = pd.concat(
+        _stability(model, x[few], plan | {"target": explanations[name].target[few]}).assign(
+            method=name
+        )
+        for name, plan in plans.items()
+    )
+    cost = pd.DataFrame(
+        {"method": name, "model_rows": why.evaluations.mean(), "seconds": why.seconds / len(x)}
+        for name, why in explanations.items()
+    )
+    return Comparison(
+        scores, tests, overall, stability.reset_index(), cost, explanations, found, alpha
+    )
+
+
+def _listed(what: str, names: Sequence[str]) -> Sequence[str]:
+    if isinstance(names, str) or not len(names) or len(set(names)) < len(names):
+        raise ValueError(f"{what} must be a list of one or more different names, not {names!r}.")
+    return names
+
+
+def _plans(methods: Any, shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The arguments of `explain` for each label, the control's included."""
+    if not isinstance(methods, Mapping):
+        methods = {name: {} for name in _listed("methods", methods)}
+    plans = {}
+    for name, own in (dict(methods) | {CONTROL: methods.get(CONTROL, {})}).items():
+        if fixed := own.keys() & {"units", "target"}:
+            raise ValueError(
+                f"{name} sets its own {min(fixed)}, but a paired test needs them alike."
+            )
+        plans[name] = shared | {"method": name} | dict(own)
+        choice("method", plans[name]["method"], METHODS)
+    if len(plans) < 2:
+        raise ValueError("Give at least one method to set against the random control.")
+    return plans
+
+
+def _stability(model: Any, x: Any, plan: dict[str, Any]) -> pd.DataFrame:
+    names = ["repeat_spearman", "repeat_jaccard", "noise_spearman", "noise_jaccard", "draws_kept"]
+    if not len(x):
+        return pd.DataFrame(columns=names, dtype=float).rename_axis("case")
+    unseeded = {name: value for name, value in plan.items() if name != "seed"}
+    again = repeat_stability(model, x, seeds=range(plan["seed"], plan["seed"] + 3), **unseeded)
+    noisy = noise_stability(model, x, draws=5, **plan).groupby("case")
+    parts = [
+        again[["spearman", "jaccard"]],
+        noisy[["spearman", "jaccard"]].mean(),
+        noisy["kept"].sum(),
+    ]
+    return pd.concat(parts, axis=1).set_axis(names, axis=1)

@@ -1,0 +1,97 @@
+"""Stability: does an explanation survive another seed, or noise that the model ignores?"""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .attribution import explain
+from .baselines import case_rng
+from .checks import whole
+from .classifier import Classifier
+from .evaluation import ranks, top_count
+from .stats import spearman
+
+
+def agreement(a: np.ndarray, b: np.ndarray, top: float = 0.2) -> pd.DataFrame:
+    """Row by row, the signed Spearman correlation and the Jaccard overlap of the top units.
+
+    A constant vector ranks nothing, so both are NaN for it.
+    """
+    k = top_count(top, a.shape[1])
+    shared, rho = np.sum((ranks(a) < k) & (ranks(b) < k), 1), spearman(a, b)
+    jaccard = np.where(np.isnan(rho), np.nan, shared / (2 * k - shared))
+    return pd.DataFrame({"spearman": rho, "jaccard": jaccard}).rename_axis("case")
+
+
+def repeat_stability(
+    model: Any,
+    x: Any,
+    method: str,
+    *,
+    seeds: Sequence[int] = range(10),
+    top: float = 0.2,
+    **settings: Any,
+) -> pd.DataFrame:
+    """One row a case: the mean `agreement` over all pairs of seeds, and the pairs left undefined.
+
+    `settings` are those of `explain`.
+    """
+    if len(set(seeds)) < max(2, len(seeds)):
+        raise ValueError("Stability needs two or more seeds, all different.")
+    runs = [explain(model, x, method, seed=seed, **settings).values for seed in seeds]
+    pairs = pd.concat(agreement(a, b, top) for a, b in combinations(runs, 2))
+    return (
+        pairs.groupby("case").mean().assign(undefined=pairs.spearman.isna().groupby("case").sum())
+    )
+
+
+def noise_stability(
+    model: Any,
+    x: Any,
+    method: str,
+    *,
+    sigma: float = 0.05,
+    tau: float = 0.05,
+    draws: int = 10,
+    top: float = 0.2,
+    **settings: Any,
+) -> pd.DataFrame:
+    """One row a case and draw: the `agreement` between a case's explanation and a noisy copy's.
+
+    The noise is Gaussian, `sigma` times a column's standard deviation in a table and times the
+    range of values otherwise, and is clipped to that range. A draw is `kept` if its class stays and
+    its probability moves (`shift`) by at most `tau`. It is explained with the original's masks.
+    """
+    why, classifier = explain(model, x, method, **settings), Classifier(model)
+    cases, given = classifier.accept(x), settings.get("background")
+    background = classifier.training_cases(given, cases.shape[1:])
+    known = cases if background is None else np.concatenate([background, cases])
+    axis = 0 if cases.ndim == 2 else None
+    low, high = np.nanmin(known, axis), np.nanmax(known, axis)
+    scale = np.nanstd(known if background is None else background, 0) if axis == 0 else high - low
+    shape = (whole("draws", draws), *cases.shape[1:])
+    noise = [case_rng(case, why.settings["seed"], "noise").normal(size=shape) for case in cases]
+    origin = np.repeat(np.arange(len(cases)), draws)
+    noisy = np.clip(cases[origin] + sigma * scale * np.concatenate(noise), low, high).astype(
+        cases.dtype
+    )
+
+    before, after = classifier.predict_proba(cases)[origin], classifier.predict_proba(noisy)
+    predicted = before.argmax(1)
+    shift = np.abs(after - before)[np.arange(len(origin)), predicted]
+    same_class = after.argmax(1) == predicted
+    kept, values = same_class & (shift <= tau), np.zeros((len(origin), why.values.shape[1]))
+    if kept.any():
+        copies = (
+            noisy[kept]
+            if classifier.columns is None
+            else pd.DataFrame(noisy[kept], columns=classifier.columns)
+        )
+        settings |= {"target": why.target[origin[kept]], "seed_from": cases[origin[kept]]}
+        values[kept] = explain(model, copies, method, **settings).values
+    table = {"case": origin, "draw": np.tile(range(draws), len(cases)), "shift": shift}
+    found = agreement(why.values[origin], values, top).reset_index(drop=True)
+    return pd.DataFrame(table | {"same_class": same_class, "kept": kept}).join(found)
