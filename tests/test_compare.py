@@ -61,8 +61,7 @@ def test_on_a_planted_signal_truth_beats_random_and_random_beats_the_reverse(rng
     assert summary.beats.to_dict() == {"occlusion": "random", "random": ""}
 
 
-def test_copies_of_a_random_method_differ_no_more_often_than_the_level_allows(rng, monkeypatch):
-    monkeypatch.setattr("gc.collect", lambda: 0)  # statsmodels collects after each Holm correction
+def test_copies_of_a_random_method_differ_no_more_often_than_the_level_allows(rng):
     trials, alpha, alarms = 150, 0.1, 0
     for trial in range(trials):
         copies = {

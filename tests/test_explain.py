@@ -113,7 +113,7 @@ def test_logits_of_forty(method):
 
 
 @pytest.mark.parametrize(
-    "method", ["gradient_x_input", "occlusion", "kernel_shap", "lrp", "deeplift"]
+    "method", ["gradient_x_input", "occlusion", "kernel_shap", "shapley", "lrp", "deeplift"]
 )
 def test_class_two_is_explained_when_it_is_predicted(method):
     fc = nn.Linear(2, 3, bias=False)
@@ -133,11 +133,12 @@ def brute_force_shapley(v, d):
 
 
 @pytest.mark.parametrize("baseline", ["median", "marginal"])
-def test_kernel_shap_is_exact_at_full_budget(baseline, rng):
+@pytest.mark.parametrize("method", ["kernel_shap", "shapley"])
+def test_shapley_values_are_exact_at_full_budget(method, baseline, rng):
     background, x = rng.normal(size=(20, 4)), rng.normal(size=(1, 4))
     model = LogisticRegression().fit(background, background.sum(1) > 0)
     rows = background if baseline == "marginal" else np.median(background, 0)[None]
-    why = xai.explain(model, x, "kernel_shap", baseline=baseline, background=background, target=1)
+    why = xai.explain(model, x, method, baseline=baseline, background=background, target=1)
     exact = brute_force_shapley(lambda s: model.predict_proba(np.where(s, x, rows))[:, 1].mean(), 4)
     assert_allclose(why.values[0], exact, atol=1e-9)
     assert why.evaluations[0] == 1 + 15 * len(rows)

@@ -120,7 +120,7 @@ def test_a_chapter_run_by_hand_saves_text_as_text(tmp_path, monkeypatch):
     chapter = xai.Chapter("01_a", "full")
     chapter.save(pd.DataFrame({"=1+1": ["@sum", "-1"], "n": [-2, 3]}), "table", "A table.")
     figure, ax = xai.plots.grid()
-    ax.set_title("$x_$")
+    ax.set_title(xai.plots.label("$x_$"))
     chapter.save(figure, "figure", "A figure.")
     folder = tmp_path / "runs/interactive/01_a"
     assert (folder / "table.csv").read_text() == "'=1+1,n\n'@sum,-2\n-1,3\n"

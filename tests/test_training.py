@@ -110,3 +110,14 @@ def test_an_edit_to_a_helper_is_never_stale(tmp_path):
     helper.write_text(helper.read_text().replace("case.ravel())", "5 * case.ravel())"))
     assert run() == 10
     assert "plots" not in modules_used("attribution")
+
+
+def test_a_large_background_is_part_of_the_key(toy):
+    large = replace(toy, x_train=np.tile(toy.x_train, (80, 1, 1)), y_train=np.tile(toy.y_train, 80))
+    fresh, stored = (xai.train("mlp", large, effort=0.001) for _ in range(2))
+    first, second = (xai.explain(m, toy.x_test[:2], baseline="mean") for m in (fresh, stored))
+    assert first.seconds == second.seconds
+    stored.background = stored.background[::2]  # one class only
+    assert not np.allclose(
+        xai.explain(stored, toy.x_test[:2], baseline="mean").values, first.values
+    )

@@ -1,5 +1,6 @@
 """`explain`: one call for every method, and the Explanation that it returns."""
 
+import importlib
 import inspect
 import time
 from collections.abc import Callable
@@ -18,10 +19,11 @@ from .game import Game
 
 @dataclass(frozen=True)
 class Method:
-    function: Callable[..., np.ndarray]  # takes the game, then its own options
+    function: Callable[..., Any]  # from the game and options to values, or to values and errors
     label: str
     output: str
     uses_baseline: bool
+    library: str = "torch"  # imported before the clock starts
 
     @property
     def options(self) -> dict[str, Any]:
@@ -30,19 +32,25 @@ class Method:
         return {p.name: p.default for p in parameters}
 
 
+CAPTUM = "captum.attr"
 METHODS = {
-    "saliency": Method(gradients.saliency, "Saliency", "logit", False),
-    "gradient_x_input": Method(gradients.gradient_x_input, "Gradient × input", "logit", False),
-    "smoothgrad": Method(gradients.smoothgrad, "SmoothGrad", "logit", False),
+    "saliency": Method(gradients.saliency, "Saliency", "logit", False, CAPTUM),
+    "gradient_x_input": Method(
+        gradients.gradient_x_input, "Gradient × input", "logit", False, CAPTUM
+    ),
+    "smoothgrad": Method(gradients.smoothgrad, "SmoothGrad", "logit", False, CAPTUM),
     "integrated_gradients": Method(
-        gradients.integrated_gradients, "Integrated Gradients", "logit", True
+        gradients.integrated_gradients, "Integrated Gradients", "logit", True, CAPTUM
     ),
     "deeplift": Method(gradients.deeplift, "DeepLIFT", "logit", True),
     "lrp": Method(gradients.lrp, "LRP", "logit", False),
     "occlusion": Method(removal.occlusion, "Occlusion", "probability", True),
-    "lime": Method(removal.lime, "LIME", "probability", True),
-    "lime_tabular": Method(removal.lime_tabular, "Tabular LIME", "probability", False),
-    "kernel_shap": Method(removal.kernel_shap, "KernelSHAP", "probability", True),
+    "lime": Method(removal.lime, "LIME", "probability", True, "lime.lime_base"),
+    "lime_tabular": Method(
+        removal.lime_tabular, "Tabular LIME", "probability", False, "lime.lime_tabular"
+    ),
+    "kernel_shap": Method(removal.kernel_shap, "KernelSHAP", "probability", True, "shap"),
+    "shapley": Method(removal.shapley, "Shapley", "probability", True),
     "random": Method(removal.random, "Random", "probability", False),
 }
 
@@ -60,6 +68,7 @@ class Explanation:
     baseline: str | None  # None for a method that has none
     settings: dict[str, Any]
     names: list[str] | None = None  # of the units, if they are a DataFrame's columns
+    standard_error: np.ndarray | None = None  # (cases, units), from the method "shapley"
     seconds: float = field(default=0.0, compare=False)  # for all cases, when first computed
 
     @property
@@ -87,7 +96,7 @@ class Explanation:
 def explain(
     model: Any,
     x: Any,
-    method: str = "kernel_shap",
+    method: str = "shapley",
     *,
     units: Any = None,
     baseline: Any = "zero",
@@ -113,6 +122,7 @@ def explain(
         settings[choice(f"option of {method}", name, dict.fromkeys([*settings, *common]))] = value
     if "budget" in settings:
         settings["budget"] = None if budget is None else whole("budget", budget)
+    importlib.import_module(chosen.library)
     start = time.perf_counter()
     game = Game(
         model,
@@ -125,7 +135,8 @@ def explain(
         seed=seed,
         seed_from=seed_from,
     )
-    values = chosen.function(game, **settings)
+    found = chosen.function(game, **settings)
+    values, errors = found if isinstance(found, tuple) else (found, None)
     if len(broken := np.flatnonzero(~np.isfinite(values).all(1))):
         raise ValueError(f"{method} gave NaN or infinity, first for case {broken[0]}.")
     named = isinstance(x, pd.DataFrame) and np.array_equal(game.units, np.arange(game.d))
@@ -139,5 +150,6 @@ def explain(
         describe(baseline) if chosen.uses_baseline else None,
         settings | {"seed": seed},
         [str(name) for name in x.columns] if named else None,
+        errors,
         time.perf_counter() - start,
     )

@@ -59,7 +59,7 @@ def _feed(digest: Any, value: Any) -> None:
         _feed(digest, {name: value[name] for name in value.dtype.names})
     elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
         _feed(digest, (value.dtype, value.shape))
-        digest.update(np.ascontiguousarray(value).data)
+        digest.update(_array_digest(value))
     elif isinstance(value, pd.DataFrame):
         _feed(digest, (list(value.columns), value.to_numpy()))
     elif isinstance(value, list | tuple | set | dict):
@@ -73,12 +73,28 @@ def _feed(digest: Any, value: Any) -> None:
         raise Opaque(kind.__name__)
 
 
+def _array_digest(array: np.ndarray) -> bytes:
+    """An array that is the whole of a bytes object cannot change, so it is hashed only once."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, bytes) and len(owner) == array.nbytes > 2**20 and array.flags.c_contiguous:
+        return _bytes_digest(owner)
+    return hashlib.sha256(np.ascontiguousarray(array).data).digest()
+
+
+@functools.lru_cache(maxsize=4)
+def _bytes_digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
+
+
 def _state(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.compare}
     # `training` is overridden by every call; `_flat_weight_refs` points at a layer's own weights.
-    state = value.__getstate__()
-    return {k: v for k, v in state.items() if k not in ("training", "_flat_weight_refs")}
+    state = value.__getstate__().items()
+    filled = ((k, v) for k, v in state if not isinstance(v, dict | set) or v)  # most hold no hooks
+    return {k: v for k, v in filled if k not in ("training", "_flat_weight_refs")}
 
 
 def _source(module: str) -> str:
@@ -103,7 +119,7 @@ def _read(path: Path) -> Any:
 
 
 def _write(path: Path, result: Any) -> None:
-    content = pickle.dumps(result)
+    content = pickle.dumps(result, protocol=5)  # which keeps read-only arrays read-only
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)

@@ -148,7 +148,8 @@ class Chapter:
         }
         caption = "Published claims, with the margin that decides each verdict."
         self.save(pd.DataFrame(self.claims.values()), "claims", caption, show=False)
+        caveat = self.pick(quick=" (A quick run: too small to judge the study by.)", full="")
         self.say(
-            f"> **{claim}** Verdict: **{result}**.\n>\n"
+            f"> **{claim}** Verdict: **{result}**.{caveat}\n>\n"
             f"> - Published: {published}\n> - Rule: {rule}\n> - Measured: {measured}"
         )

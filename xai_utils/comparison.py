@@ -96,7 +96,7 @@ class Comparison:
 def compare(
     model: Any,
     x: Any,
-    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] = ("kernel_shap", "lime", "occlusion"),
+    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] = ("shapley", "lime", "occlusion"),
     *,
     units: Any = None,
     baseline: Any = "zero",

@@ -99,7 +99,10 @@ class Game:
         """v for each mask, (masks,), of one case or of one case a mask."""
         cases = np.broadcast_to(cases, len(masks))
         values = self.full[cases]
-        changed = np.flatnonzero((self.live[cases] & ~masks).any(1))
+        removed = self.live[cases] & ~masks
+        new = np.ones(len(masks), bool)  # a curve repeats itself while it removes idle units
+        new[1:] = (removed[1:] != removed[:-1]).any(1) | (cases[1:] != cases[:-1])
+        changed = np.flatnonzero(removed.any(1) & new)
         size = max(1, self.batch // self.rows_per_mask)
         with self.classifier.frozen():
             for start in range(0, len(changed), size):
@@ -107,7 +110,7 @@ class Game:
                 rows = self.inputs(cases[some], masks[some])
                 scores = self.score(cases[some].repeat(self.rows_per_mask), rows)
                 values[some] = scores.double().view(len(some), -1).mean(1).cpu().numpy()
-        return values
+        return values[new][new.cumsum() - 1]
 
     def play(
         self, design: Callable[[int], Masks], label: str

@@ -12,7 +12,7 @@ PROFILES = ("quick", "full")
 MANIFEST = "captions.csv"
 RECORD = "run.json"
 RECORDED = (
-    "xai-compendium", "torch", "numpy", "scipy", "pandas", "scikit-learn", "statsmodels",
+    "xai-compendium", "torch", "numpy", "scipy", "pandas", "scikit-learn",
     "captum", "shap", "lime", "matplotlib", "papermill",
 )  # fmt: skip
 

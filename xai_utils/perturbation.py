@@ -87,10 +87,13 @@ def perturbation_test(
             return relevant(widen(values, width, centred), share)
         return widen(relevant(values, share), width, centred)
 
-    def right(cases: np.ndarray) -> np.ndarray:
-        return (classifier.predict_proba(cases).argmax(1) == y).astype(float)
+    def right(copies: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """(copies, cases, channels, time) to 1 or 0 for each, in one call of the model."""
+        predicted = classifier.predict_proba(np.concatenate(copies)).argmax(1)
+        return (predicted.reshape(len(copies), -1) == labels).astype(float)
 
-    original, tables = right(x), []
+    original, tables = right(x[None], y)[0], []
+    parts = np.array_split(np.arange(len(x)), min(len(x), 1 + x.size // 2**18))
     for kind in kinds:
         width = window if kind in WINDOWED else 1
         mask = covered(relevance, width)
@@ -98,13 +101,19 @@ def perturbation_test(
         rolled = [
             np.take_along_axis(mask, (np.arange(length) - s[:, None]) % length, 1) for s in shifts
         ]
+        masks = [mask, *at_random, *rolled]
+        changed = [
+            right(np.stack([perturb(x[some], m[some], kind) for m in masks]), y[some])
+            for some in parts
+        ]
+        explained, *controls = np.concatenate(changed, 1)
         columns = {
             "case": np.arange(len(x)),
             "perturbation": kind,
             "original": original,
-            "explained": right(perturb(x, mask, kind)),
-            "random": np.mean([right(perturb(x, m, kind)) for m in at_random], 0),
-            "shifted": np.mean([right(perturb(x, m, kind)) for m in rolled], 0),
+            "explained": explained,
+            "random": np.mean(controls[:draws], 0),
+            "shifted": np.mean(controls[draws:], 0),
             "coverage": mask.mean(1),
             "random_coverage": np.mean(at_random, (0, 2)),
         }

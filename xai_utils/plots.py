@@ -31,6 +31,7 @@ COLOURS = {
     "lime": "#E69F00",
     "lime_tabular": "#E69F00",
     "kernel_shap": "#D55E00",
+    "shapley": "#0072B2",
     "random": GREY,
 }
 THEME: dict[Any, Any] = {
@@ -43,13 +44,12 @@ THEME: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=NEUTRAL),
     "lines.linewidth": 1.4,
     "legend.frameon": False,
-    "text.parse_math": False,  # a name with dollar signs stays text
 }
 
 
 def label(name: Any) -> str:
-    """A method's name as printed; any other name as it is."""
-    return METHODS[name].label if name in METHODS else str(name)
+    """A method's name as printed. Any other name stays text, even with dollar signs."""
+    return METHODS[name].label if name in METHODS else str(name).replace("$", r"\$")
 
 
 def colour(name: Any, position: int = 0) -> str:
@@ -110,14 +110,14 @@ def gallery(x: np.ndarray, heatmaps: Mapping[str, np.ndarray], titles: Sequence[
                 heat = series(ax, case, relevance)
             row[0].set_ylabel(label(name).replace(" ", "\n", 1))
         for top, bottom, title in zip(axes[0], axes[-1], titles, strict=True):
-            top.set_title(title)
+            top.set_title(label(title))
             bottom.set_xlabel("time step")
     else:
         side = min(1.5, 0.92 * WIDTH / (len(heatmaps) + 1)) + 0.3 / len(x)
         figure, axes = grid(len(x), len(heatmaps) + 1, side, squeeze=False)
         for i, (row, title) in enumerate(zip(axes, titles, strict=True)):
             image(row[0], x[i])
-            row[0].set_ylabel(title)
+            row[0].set_ylabel(label(title))
             for ax, maps in zip(row[1:], heatmaps.values(), strict=True):
                 heat = image(ax, x[i], maps[i])
         for ax, name in zip(axes[0], ["Input", *heatmaps], strict=True):
@@ -134,7 +134,7 @@ def intervals(ax: Axes, summary: pd.DataFrame, y: str, hue: str | None = None) -
     groups = list(summary.groupby(hue, sort=False)) if hue else [(None, summary)]
     for k, (name, group) in enumerate(groups):
         at = group[y].map(names.index) + 0.6 * (k - (len(groups) - 1) / 2) / len(groups)
-        colours = colour(name, k) if hue else [colour(n) for n in group[y]]
+        colours = colour(name, k) if hue else [COLOURS.get(n, INK) for n in group[y]]
         ax.hlines(at, group["low"], group["high"], colors=colours)
         text = label(name) if hue else None
         ax.scatter(group["mean"], at, 20, colours, marker="osD^v<>P"[k % 8], label=text, zorder=3)

@@ -1,16 +1,20 @@
 """Methods that only query the model. Each returns (cases, units)."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from itertools import islice
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
+from . import shapley as estimator
 from .baselines import required
 from .game import Game, Masks
 from .progress import progress
 
 MAX_UNITS = 4096
+MAX_MASK_ENTRIES = 2**28
 
 
 def check_size(game: Game) -> None:
@@ -21,14 +25,17 @@ def check_size(game: Game) -> None:
         )
 
 
-def mask_count(game: Game, budget: int | None, least: int) -> int:
+def mask_count(game: Game, budget: int | None, least: int, distinct: bool = False) -> int:
     """How many masks a budget of model rows pays for, after the intact case."""
     check_size(game)
-    if budget is None:
-        return max(256, 10 * game.d) - 1
-    if budget < (rows := 1 + least * game.rows_per_mask):
+    if budget is not None and budget < (rows := 1 + least * game.rows_per_mask):
         raise ValueError(f"A budget of {budget} is too small for these units; the least is {rows}.")
-    return (budget - 1) // game.rows_per_mask
+    count = max(256, 10 * game.d) - 1 if budget is None else (budget - 1) // game.rows_per_mask
+    count = min(count, 2**game.d - 1) if distinct else count
+    if count * game.d > MAX_MASK_ENTRIES:
+        most = MAX_MASK_ENTRIES // game.d * game.rows_per_mask
+        raise ValueError(f"A budget of {budget} is too large for these units; the most is {most}.")
+    return count
 
 
 def random(game: Game) -> np.ndarray:
@@ -42,6 +49,51 @@ def occlusion(game: Game) -> np.ndarray:
     all_but_one = ~np.eye(game.d, dtype=bool)
     without = [values for _, values in game.play(lambda case: all_but_one, "occlusion")]
     return game.full[:, None] - np.stack(without)
+
+
+def shapley(game: Game, budget: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Shapley values and their standard errors, by the estimator of the `shapley` module."""
+    count = mask_count(game, budget, least=2 * game.d - 1, distinct=True) + 1  # 2d settle a sum
+    orders: dict[int, np.ndarray] = {}
+
+    def design(case: int) -> Masks:
+        live, shuffled = game.live[case], game.rng(case, "shapley").permutation(game.d)
+        # Past 64, a few idle units make up the number, so that more cases share a design.
+        step = 1 if live.sum() <= 64 else 2 ** (int(live.sum()).bit_length() - 4)
+        order = shuffled[np.argsort(~live[shuffled], kind="stable")][
+            : -(-live.sum() // step) * step
+        ]
+        column = np.zeros(game.d, int)  # the other idle units may follow any column
+        orders[case], column[order] = order, np.arange(len(order))
+        return np.take(estimator.masks(max(1, len(order)), count), column, axis=1)
+
+    values, errors = np.zeros((2, len(game), game.d))
+    with _one_blas_thread("numpy"):
+        played = enumerate(scores for _, scores in game.play(design, "shapley"))
+        while some := dict(islice(played, max(1, 2**18 // count))):
+            for d in {len(orders[case]) for case in some} - {0}:  # these share their design
+                cases = [case for case in some if len(orders[case]) == d]
+                at = np.array(cases)[:, None], np.stack([orders[case] for case in cases])
+                values[at], errors[at] = estimator.solve(d, np.stack([some[c] for c in cases]))
+    stray = (values * ~game.live).sum(1, keepdims=True) / game.live.sum(1, keepdims=True).clip(1)
+    return np.where(game.live, values + stray, 0), errors * game.live
+
+
+class _Ridge:
+    """lime's default, scikit-learn's Ridge(alpha=1), without the checks that take its time."""
+
+    def fit(self, x: np.ndarray, y: np.ndarray, sample_weight: np.ndarray) -> None:
+        share = sample_weight / sample_weight.sum()
+        centred = x - share @ x
+        weighted = centred.T * sample_weight
+        self.coef_ = np.linalg.solve(weighted @ centred + np.eye(x.shape[1]), weighted @ y)
+        self.intercept_ = share @ (y - x @ self.coef_)
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return x @ self.coef_ + self.intercept_
+
+    def score(self, x: np.ndarray, y: np.ndarray, sample_weight: np.ndarray) -> float:
+        return np.nan  # lime asks for it, and nothing here uses it
 
 
 def lime(game: Game, budget: int | None = None, kernel_width: float = 0.25) -> np.ndarray:
@@ -60,12 +112,12 @@ def lime(game: Game, budget: int | None = None, kernel_width: float = 0.25) -> n
         return masks
 
     values = np.zeros((len(game), game.d))
-    with threadpool_limits(1, "blas"):
+    with _one_blas_thread("numpy"):
         for case, (masks, scores) in enumerate(game.play(design, "lime")):
             change = (scores - scores[0])[:, None]  # so that a flat game gives exact zeros
             distance = 1 - np.sqrt(masks.mean(1))
             _, weights, *_ = surrogate.explain_instance_with_data(
-                masks.astype(float), change, distance, 0, game.d, feature_selection="none"
+                masks.astype(float), change, distance, 0, game.d, "none", _Ridge()
             )
             units, weights = zip(*weights, strict=True)
             values[case, list(units)] = weights
@@ -96,7 +148,9 @@ def lime_tabular(game: Game, budget: int | None = None) -> np.ndarray:
             return np.concatenate([[0], np.concatenate(scores) - game.full[case]])
 
         state.seed(game.rng(case, "lime").integers(2**32))
-        found = explainer.explain_instance(game.x[case], change, num_samples=count + 1)
+        found = explainer.explain_instance(
+            game.x[case], change, num_samples=count + 1, model_regressor=_Ridge()
+        )
         units, weights = zip(*found.local_exp[1], strict=True)
         values[case, list(units)] = weights
     return values
@@ -110,9 +164,9 @@ def kernel_shap(game: Game, budget: int | None = None) -> np.ndarray:
     from shap import KernelExplainer
 
     # Masks come in complementary pairs, and a pair settles one unknown.
-    count = mask_count(game, budget, least=min(2 * game.d, 2**game.d - 1))
+    count = mask_count(game, budget, least=min(2 * game.d, 2**game.d - 1), distinct=True)
     values = np.zeros((len(game), game.d))
-    with threadpool_limits(1, "blas"):
+    with _one_blas_thread("shap"):
         for case in progress(np.flatnonzero(game.live.any(1)), "kernel_shap"):
             live = game.live[case]
 
@@ -138,3 +192,14 @@ def _global_seed(seed: int) -> Iterator[None]:
         yield
     finally:
         np.random.set_state(state)
+
+
+@cache
+def _pools(after_importing: str) -> ThreadpoolController:
+    """Finding the thread pools takes milliseconds, and each import may bring new ones."""
+    return ThreadpoolController()
+
+
+def _one_blas_thread(library: str) -> AbstractContextManager:
+    """Idle BLAS threads spin, and take the cores from torch's."""
+    return _pools(library).limit(limits=1, user_api="blas")

@@ -71,7 +71,8 @@ def train(
             torch.default_generator.manual_seed(seed)
             model = _network(architecture, data, math.ceil(effort * steps), rate, aligned)
     model.training_seconds = time.perf_counter() - start
-    model.background = data.x_train[np.sort(rng.permutation(len(data.x_train))[:BACKGROUND])]
+    cases = data.x_train[np.sort(rng.permutation(len(data.x_train))[:BACKGROUND])]
+    model.background = np.frombuffer(cases.tobytes(), cases.dtype).reshape(cases.shape)  # read-only
     return model
 
 
