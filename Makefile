@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run full test lab pins
+.PHONY: run full test bench lab pins
 
 run: .venv/installed  ## every notebook, quick profile, into runs/quick/
 	$(BIN)/xai-compendium run --profile quick
@@ -14,6 +14,10 @@ test: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q
+
+bench: .venv/installed  ## measure us and the peers, into docs/performance.md
+	$(BIN)/pip install --quiet --constraint pins.txt --editable '.[bench]'
+	$(BIN)/python -m benchmarks
 
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks
