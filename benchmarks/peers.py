@@ -132,20 +132,26 @@ class Peers(nn.Module):
 
     def quantus(self, x: np.ndarray, values: np.ndarray) -> None:
         """Pixel flipping one unit a step, in both orders: the reverse is the insertion curve."""
-        base, units = self.setting.baseline.ravel(), self.setting.units.ravel()
+        size = np.bincount(self.setting.units.ravel()).max()
+        extra = (0, size * self.setting.d - self.base.numel())  # it needs units of one size
+        base, units = (
+            np.pad(a.ravel(), extra, "edge") for a in (self.setting.baseline, self.setting.units)
+        )
 
         def remove(arr: np.ndarray, indices: np.ndarray, **_: Any) -> np.ndarray:
             np.put_along_axis(arr, indices, base[indices], 1)
             return arr
 
         metric = quantus.PixelFlipping(
-            features_in_step=np.bincount(units).max(),
+            features_in_step=size,
             normalise=False,
             perturb_func=remove,
             return_auc_per_sample=True,
             disable_warnings=True,
         )
-        y, flat = self(torch.tensor(x)).argmax(1).numpy(), x.reshape(len(x), 1, -1)
+        y = self(torch.tensor(x)).argmax(1).numpy()
+        flat = np.pad(x.reshape(len(x), 1, -1), [(0, 0), (0, 0), extra])
+        model = nn.Sequential(nn.ZeroPad1d((0, -int(extra[1]))), self).eval() if extra[1] else self
         for sign in (1, -1):
             order = sign * values[:, None, units]
-            metric(self, flat, y, order, channel_first=True, softmax=None, batch_size=self.batch)
+            metric(model, flat, y, order, channel_first=True, softmax=None, batch_size=self.batch)

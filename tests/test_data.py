@@ -38,6 +38,7 @@ def test_sets_have_their_published_sizes(name, sizes, shape, classes):
 def test_known_values():
     assert xai.load("FordA").class_names == ["-1", "1"]
     assert xai.load("MNIST").x_train.mean(dtype=float) == pytest.approx(0.1307, abs=1e-4)
+    assert xai.load("BasicMotions").class_names == ["Badminton", "Running", "Standing", "Walking"]
     melbourne = xai.load("MelbournePedestrian")
     assert melbourne.gaps + melbourne.padding == 253
 

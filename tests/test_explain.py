@@ -14,6 +14,7 @@ from lime.lime_image import LimeImageExplainer
 from lime.lime_tabular import LimeTabularExplainer
 from networks import PLAIN, Net
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 
@@ -249,3 +250,14 @@ def test_a_sigmoid_written_by_hand_or_in_pieces_is_applied_once(run):
     fc, x = nn.Linear(4, 1), torch.randn(2, 4)
     found = xai.explain(Net(run, fc=fc), x, "occlusion")
     assert_allclose(found.values, xai.explain(fc, x, "occlusion").values, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("fit_on_frame", [True, False])
+def test_an_estimator_gets_what_it_was_fitted_on(fit_on_frame, rng):
+    frame = pd.DataFrame(rng.normal(size=(40, 3)), columns=[*"abc"])
+    model = GradientBoostingClassifier(n_estimators=5)
+    model.fit(frame if fit_on_frame else frame.to_numpy(), frame.a > 0)
+    assert_array_equal(
+        xai.explain(model, frame).values, xai.explain(model, frame.to_numpy()).values
+    )

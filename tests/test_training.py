@@ -97,7 +97,7 @@ def test_a_damaged_entry_is_recomputed(toy, tmp_path, damage):
 def test_an_edit_to_a_helper_is_never_stale(tmp_path):
     copy = shutil.copytree(PACKAGE, tmp_path / "xai_utils")
     code = "import torch, xai_utils as xai\n"
-    code += "print(xai.explain(torch.nn.ReLU(), [[2.0, 1.0]], 'lrp').values.sum())"
+    code += "print(xai.explain(torch.nn.ReLU(), [[2.0, 1.0]], 'lrp', units=2).values.sum())"
 
     def run():
         env = os.environ | {"PYTHONPATH": str(tmp_path)}

@@ -92,8 +92,11 @@ def _state(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.compare}
     # `training` is overridden by every call; `_flat_weight_refs` points at a layer's own weights.
-    state = value.__getstate__().items()
-    filled = ((k, v) for k, v in state if not isinstance(v, dict | set) or v)  # most hold no hooks
+    if not isinstance(state := value.__getstate__(), dict):
+        raise Opaque(type(value).__name__)
+    filled = (
+        (k, v) for k, v in state.items() if not isinstance(v, dict | set) or v
+    )  # most hold no hooks
     return {k: v for k, v in filled if k not in ("training", "_flat_weight_refs")}
 
 
@@ -120,7 +123,7 @@ def _read(path: Path) -> Any:
 
 def _write(path: Path, result: Any) -> None:
     content = pickle.dumps(result, protocol=5)  # which keeps read-only arrays read-only
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)  # a model holds its training cases
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
         draft.write_bytes(hashlib.sha256(content).digest() + content)

@@ -91,6 +91,8 @@ class Classifier:
             )
         self.declared = returns and choice("kind of output", returns, OUTPUTS)
         self.returns = "probability" if estimator else self.declared
+        named = hasattr(model, "feature_names_in_")
+        self.fitted_on_arrays = hasattr(model, "n_features_in_") and not named
         self.called = False
         self.link = ""  # the model's own last step, if it is one of LINKS
         self.columns: pd.Index | None = None
@@ -101,7 +103,7 @@ class Classifier:
         self.like = next((t for t in tensors if t.is_floating_point()), torch.empty(0))
 
     def accept(self, x: Any) -> np.ndarray:
-        """`x` as cases. The model will get DataFrames if it was shown, or fitted on, one."""
+        """`x` as cases. The model will get DataFrames if x is one, or it was fitted on one."""
         fitted = getattr(self.model, "feature_names_in_", None)
         if isinstance(x, pd.DataFrame) or fitted is not None:
             self.columns = x.columns if isinstance(x, pd.DataFrame) else pd.Index(fitted)
@@ -129,10 +131,12 @@ class Classifier:
         return background
 
     def batch_size(self, values: int) -> int:
-        """Rows a call, for cases of so many values. Convolutions want to fit the CPU's cache."""
-        wide = any(isinstance(m, nn.modules.conv._ConvNd | nn.RNNBase) for m in self.layers)
-        small = wide and self.like.device.type == "cpu"
-        return int(np.clip(2 ** (17 if small else 21) // values, 2, 2**10 if small else 2**15))
+        """Rows a call, for cases of so many values. A network wants to fit the CPU's cache."""
+        if self.module is None or self.like.device.type != "cpu":
+            return int(np.clip(2**21 // values, 2, 2**15))
+        if any(isinstance(m, nn.modules.conv._ConvNd | nn.RNNBase) for m in self.layers):
+            return int(np.clip(2**17 // values, 256 if values <= 1024 else 2, 2**10))
+        return int(np.clip(2**19 // values, 2, 2**12))
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
@@ -166,7 +170,7 @@ class Classifier:
                 shape = tuple(x.shape[1:])
                 raise ValueError(f"The model fails on cases of shape {shape}: {error}") from error
             self.called = True
-        elif self.columns is not None:
+        elif self.columns is not None and not self.fitted_on_arrays:
             out = self.function(pd.DataFrame(x.numpy(), columns=self.columns, copy=False))
         else:
             out = self.function(x.numpy())

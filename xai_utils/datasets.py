@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from .checks import whole
+
 SPLITS = ("train", "val", "test")
 KINDS = {2: "table", 3: "series", 4: "image"}
 
@@ -91,7 +93,7 @@ class Dataset:
 
     def sample_test(self, cases: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Test cases in random order, with their labels: archives are often sorted by class."""
-        index = np.random.default_rng(seed).permutation(len(self.x_test))[:cases]
+        index = np.random.default_rng(seed).permutation(len(self.x_test))[: whole("cases", cases)]
         return self.x_test[index], self.y_test[index]
 
     def __repr__(self) -> str:

@@ -121,7 +121,7 @@ class Game:
         for case in progress(range(len(self)), label):
             waiting[case] = design(case)
             rows += len(waiting[case])
-            if rows >= 4 * self.batch or case == len(self) - 1:
+            if rows >= min(32 * self.batch, 2**15) or case == len(self) - 1:
                 masks, sizes = list(waiting.values()), [len(m) for m in waiting.values()]
                 values = self(np.repeat(list(waiting), sizes), np.concatenate(masks))
                 yield from zip(masks, np.split(values, np.cumsum(sizes)[:-1]), strict=True)

@@ -70,7 +70,13 @@ def read_ucr(path: Path) -> Series:
 def read_ts(path: Path) -> Series:
     from aeon.datasets import load_from_ts_file
 
-    return load_from_ts_file(str(path), encoding="utf-8-sig")
+    cases, labels = load_from_ts_file(str(path), encoding="utf-8-sig")
+    with path.open(encoding="utf-8-sig") as lines:  # aeon lowers the case of the labels
+        declared = next(
+            (line for line in lines if line.lower().lstrip().startswith("@classlabel")), ""
+        )
+    names = {name.lower(): name for name in declared.split()[2:]}
+    return cases, [names.get(label, label) for label in labels]
 
 
 def read_arff(path: Path) -> Series:

@@ -145,12 +145,12 @@ class _Surrogate:
         size = 2 ** min(13, max(10, round(math.log2(wanted))))
         exact = 2 ** (d - 1) <= size
         # Idle units change no value, and let games of about one size share a design.
-        signs, regression = _readout(*(d, 2 ** (d - 1)) if exact else (-(-d // 8) * 8, size))
+        readout = _readout(*(d, 2 ** (d - 1)) if exact else (-(-d // 8) * 8, size))
         rounds = 1 if exact else max(1, round(wanted / size))
         phi, variance = torch.zeros_like(self.linear), torch.zeros_like(self.linear)
         for turn in range(rounds):
-            units = np.random.default_rng(turn).permutation(signs.shape[1])[:d]
-            s, weights = signs.index_select(1, torch.tensor(units)), regression[:, units]
+            units = np.random.default_rng(turn).permutation(readout[0].shape[1])[:d]
+            s, weights = (part[:, units] if turn else part[:, :d] for part in readout)
             odd = self.odd(s)
             found = odd @ weights
             phi += found / rounds

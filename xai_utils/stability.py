@@ -64,14 +64,15 @@ def noise_stability(
     The noise is Gaussian, `sigma` times a column's standard deviation in a table and times the
     range of values otherwise, and is clipped to that range. A draw is `kept` if its class stays and
     its probability moves (`shift`) by at most `tau`. It is explained with the original's masks.
+    The scale comes from the background, or else from x; one row has none, and no draw is kept.
     """
     why, classifier = explain(model, x, method, **settings), Classifier(model)
     cases, given = classifier.accept(x), settings.get("background")
     background = classifier.training_cases(given, cases.shape[1:])
-    known = cases if background is None else np.concatenate([background, cases])
-    axis = 0 if cases.ndim == 2 else None
-    low, high = np.nanmin(known, axis), np.nanmax(known, axis)
-    scale = np.nanstd(known if background is None else background, 0) if axis == 0 else high - low
+    known, axis = cases if background is None else background, 0 if cases.ndim == 2 else None
+    low = np.fmin(np.nanmin(known, axis), np.nanmin(cases, axis))
+    high = np.fmax(np.nanmax(known, axis), np.nanmax(cases, axis))
+    scale = np.nanstd(known, 0) if axis == 0 else high - low
     shape = (whole("draws", draws), *cases.shape[1:])
     noise = [case_rng(case, why.settings["seed"], "noise").normal(size=shape) for case in cases]
     origin = np.repeat(np.arange(len(cases)), draws)
@@ -83,7 +84,10 @@ def noise_stability(
     predicted = before.argmax(1)
     shift = np.abs(after - before)[np.arange(len(origin)), predicted]
     same_class = after.argmax(1) == predicted
-    kept, values = same_class & (shift <= tau), np.zeros((len(origin), why.values.shape[1]))
+    kept, values = (
+        same_class & (shift <= tau) & np.any(scale > 0),
+        np.zeros((len(origin), why.values.shape[1])),
+    )
     if kept.any():
         copies = (
             noisy[kept]

@@ -38,4 +38,6 @@ def to_case(name: str, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray
 
 def sum_by_unit(values: np.ndarray, units: np.ndarray) -> np.ndarray:
     """(cases, *shape) to (cases, units)."""
+    if np.array_equal(units.ravel(), np.arange(units.size)):
+        return values.reshape(len(values), -1).astype(np.float64)
     return np.stack([np.bincount(units.ravel(), case.ravel()) for case in values])
