@@ -148,3 +148,14 @@ def test_a_comparison_shows_names_as_text_and_works_on_a_dataframe(rng):
 def test_a_wrong_call_fails_before_the_model_runs(change, message):
     with pytest.raises(ValueError, match=message):
         xai.compare(lambda x: 1 / 0, np.ones((3, 8)), **change)
+
+
+@pytest.mark.parametrize("method", ["kernel_shap", "shapley"])
+def test_noise_that_wakes_idle_units_keeps_the_masks(method, rng):
+    x = rng.random((4, 8)) * (np.arange(8) < 7)
+
+    def model(x):
+        return np.c_[np.zeros(len(x)), np.sin(x @ np.arange(1.0, 9))]
+
+    settings = {"budget": 30, "background": rng.random((9, 8)), "sigma": 1e-7, "top": 0.5}
+    assert_allclose(xai.noise_stability(model, x, method, **settings).spearman, 1)

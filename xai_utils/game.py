@@ -44,6 +44,7 @@ class Game:
         self.output = choice("output", output, OUTPUTS)
         self.seed = whole("seed", seed, least=0)
         self.background = self.classifier.training_cases(background, self.x.shape[1:])
+        self.shares_masks = seed_from is not None
         self.seed_from = self.x if seed_from is None else as_cases(seed_from, "seed_from")
         if len(self.seed_from) != len(self.x):
             raise ValueError(f"seed_from must hold {len(self.x)} cases, as x does.")
@@ -70,6 +71,11 @@ class Game:
         for row in range(1, self.rows_per_mask):
             differs |= self.cases != self.baseline[:, row]
         return sum_by_unit(differs.cpu().numpy(), self.units) > 0
+
+    @cached_property
+    def players(self) -> np.ndarray:
+        """The units to sample masks over: the live ones, or all if other cases share the masks."""
+        return self.live | self.shares_masks
 
     def score(self, cases: np.ndarray, rows: Tensor) -> Tensor:
         """The target's score of rows that each stand for one case. Call it within `frozen`."""

@@ -57,7 +57,7 @@ def shapley(game: Game, budget: int | None = None) -> tuple[np.ndarray, np.ndarr
     orders: dict[int, np.ndarray] = {}
 
     def design(case: int) -> Masks:
-        live, shuffled = game.live[case], game.rng(case, "shapley").permutation(game.d)
+        live, shuffled = game.players[case], game.rng(case, "shapley").permutation(game.d)
         # Past 64, a few idle units make up the number, so that more cases share a design.
         step = 1 if live.sum() <= 64 else 2 ** (int(live.sum()).bit_length() - 4)
         order = shuffled[np.argsort(~live[shuffled], kind="stable")][
@@ -75,8 +75,9 @@ def shapley(game: Game, budget: int | None = None) -> tuple[np.ndarray, np.ndarr
                 cases = [case for case in some if len(orders[case]) == d]
                 at = np.array(cases)[:, None], np.stack([orders[case] for case in cases])
                 values[at], errors[at] = estimator.solve(d, np.stack([some[c] for c in cases]))
-    stray = (values * ~game.live).sum(1, keepdims=True) / game.live.sum(1, keepdims=True).clip(1)
-    return np.where(game.live, values + stray, 0), errors * game.live
+    players = game.players
+    stray = (values * ~players).sum(1, keepdims=True) / players.sum(1, keepdims=True).clip(1)
+    return np.where(players, values + stray, 0), errors * players
 
 
 class _Ridge:
@@ -168,7 +169,7 @@ def kernel_shap(game: Game, budget: int | None = None) -> np.ndarray:
     values = np.zeros((len(game), game.d))
     with _one_blas_thread("shap"):
         for case in progress(np.flatnonzero(game.live.any(1)), "kernel_shap"):
-            live = game.live[case]
+            live = game.players[case]
 
             def change(kept: np.ndarray, case: int = case, live: Masks = live) -> np.ndarray:
                 masks = np.ones((len(kept), game.d), bool)

@@ -66,7 +66,7 @@ def noise_stability(
     its probability moves (`shift`) by at most `tau`. It is explained with the original's masks.
     The scale comes from the background, or else from x; one row has none, and no draw is kept.
     """
-    why, classifier = explain(model, x, method, **settings), Classifier(model)
+    why, classifier = explain(model, x, method, **settings | {"seed_from": x}), Classifier(model)
     cases, given = classifier.accept(x), settings.get("background")
     background = classifier.training_cases(given, cases.shape[1:])
     known, axis = cases if background is None else background, 0 if cases.ndim == 2 else None
