@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 
 def choice(kind: str, name: Any, known: Iterable[str]) -> str:
     """`name` if it is known; otherwise an error with the nearest known one."""
@@ -22,3 +24,19 @@ def whole(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def case_shaped(name: str, x: np.ndarray, hint: str = "") -> None:
+    """Refuse all but a table, series or images of numbers."""
+    if x.dtype.kind not in "biuf" or not 2 <= x.ndim <= 4 or not x.size:
+        raise ValueError(
+            f"{name} must be numbers of shape (cases, features), (cases, channels, time) or "
+            f"(cases, channels, height, width), not {x.dtype} of shape {x.shape}.{hint}"
+        )
+
+
+def no_infinity(name: str, x: np.ndarray) -> None:
+    if np.isinf(x).any():
+        raise ValueError(
+            f"{name} holds an infinity, first in case {np.argwhere(np.isinf(x))[0, 0]}."
+        )

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from .checks import choice
+from .checks import case_shaped, choice, no_infinity
 
 OUTPUTS = ("probability", "logit")
 LINKS: dict[str, Callable[[Tensor], Tensor]] = {  # each with its inverse
@@ -30,16 +30,8 @@ def as_cases(x: Any, name: str = "x") -> np.ndarray:
             raise ValueError(f"Column {text[0]!r} of {name} is not numeric; encode it as numbers.")
         x = x.to_numpy(np.float64, na_value=np.nan)
     x = x.detach().cpu().numpy() if isinstance(x, Tensor) else np.asarray(x)
-    if x.dtype.kind not in "biuf" or not 2 <= x.ndim <= 4 or not x.size:
-        raise ValueError(
-            f"{name} must be numbers of shape (cases, features), (cases, channels, time) or "
-            f"(cases, channels, height, width), not {x.dtype} of shape {x.shape}. "
-            f"For one case, pass {name}[i : i + 1]."
-        )
-    if np.isinf(x).any():
-        raise ValueError(
-            f"{name} holds an infinity, first in case {np.argwhere(np.isinf(x))[0, 0]}."
-        )
+    case_shaped(name, x, hint=f" For one case, pass {name}[i : i + 1].")
+    no_infinity(name, x)
     return np.require(x, np.float64 if x.dtype == np.float64 else np.float32, ["C", "W"])
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .checks import whole
+from .checks import case_shaped, no_infinity, whole
 
 SPLITS = ("train", "val", "test")
 KINDS = {2: "table", 3: "series", 4: "image"}
@@ -108,18 +108,11 @@ class Dataset:
 def _cases(what: str, values: Any) -> np.ndarray:
     """A float32 copy; images of bytes are scaled to [0, 1]."""
     values = np.asarray(values)
-    if values.dtype.kind not in "biuf" or values.ndim not in KINDS or not values.size:
-        raise ValueError(
-            f"{what} must be numbers of shape (cases, features), (cases, channels, time) or "
-            f"(cases, channels, height, width), not {values.dtype} of shape {values.shape}."
-        )
+    case_shaped(what, values)
     if values.dtype == np.uint8 and values.ndim == 4:
         return np.divide(values, 255, dtype=np.float32)
     x = values.astype(np.float32, order="C")
-    if np.isinf(x).any():
-        raise ValueError(
-            f"{what} holds an infinity, first in case {np.argwhere(np.isinf(x))[0, 0]}."
-        )
+    no_infinity(what, x)
     return x
 
 
