@@ -85,7 +85,8 @@ def _head(width: int, size: Shape, classes: int, aligned: bool) -> Layers:
     pool, most = (nn.AdaptiveAvgPool1d, 24) if len(size) == 1 else (nn.AdaptiveAvgPool2d, 7)
     regions = tuple(min(side, most) if aligned else 1 for side in size)
     dense = nn.Linear(width * math.prod(regions), classes)
-    return {"pool": pool(regions), "flatten": nn.Flatten(), "logits": dense}  # type: ignore[arg-type]
+    average = nn.Identity() if regions == size else pool(regions)  # type: ignore[arg-type]
+    return {"pool": average, "flatten": nn.Flatten(), "logits": dense}
 
 
 def _stack(shape: Shape, widths: Shape, residual: bool) -> tuple[Layers, Shape]:
@@ -127,12 +128,27 @@ def mlp(shape: Shape, classes: int, aligned: bool) -> Layers:
     return layers | {"logits": nn.Linear(widths[-1], classes)}
 
 
+def selector(shape: Shape, width: int = 16) -> Layers:
+    """One number for each value of a case. In a series or image it sees only a neighbourhood."""
+    if len(shape) == 1:
+        return mlp(shape, shape[0], aligned=True)
+    layers, size = _stack(shape, (width, 2 * width, 2 * width), residual=False)
+    step = 2 ** round(math.log2(shape[1] / size[0]))
+    if len(shape) == 2:
+        return layers | {"logits": nn.ConvTranspose1d(2 * width, shape[0], step, step)}
+    spread = nn.Conv2d(2 * width, shape[0] * step**2, 1), nn.PixelShuffle(step)
+    return layers | {"logits": nn.Sequential(*spread)}
+
+
 ARCHITECTURES = {"cnn": cnn, "resnet": resnet, "rnn": rnn, "mlp": mlp}
 
 
 def build(architecture: str, x: Tensor, classes: int, aligned: bool) -> Network:
+    return assemble(ARCHITECTURES[architecture](tuple(x.shape[1:]), classes, aligned), x)
+
+
+def assemble(layers: Layers, x: Tensor) -> Network:
     """An untrained network for cases like `x`, with its input scaled as they are."""
-    layers = ARCHITECTURES[architecture](tuple(x.shape[1:]), classes, aligned)
     network = Network(OrderedDict(scale=Scale(x), **layers))
     if x.ndim == 4:
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

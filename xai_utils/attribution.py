@@ -15,6 +15,7 @@ from .baselines import describe
 from .cache import cached
 from .checks import choice, whole
 from .game import Game
+from .learned import Explainer
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Explanation:
 def explain(
     model: Any,
     x: Any,
-    method: str = "shapley",
+    method: str | Explainer = "shapley",
     *,
     units: Any = None,
     baseline: Any = "zero",
@@ -106,16 +107,26 @@ def explain(
     budget: int | None = None,
     seed: int = 0,
     seed_from: Any = None,
+    device: Any = None,
     **options: Any,
 ) -> Explanation:
     """How much each unit of each case counts towards the target class, by one of METHODS.
 
+    `method` may also be a trained Explainer, whose training cost is then shared among the cases.
     `budget` caps the model rows a case for the methods that sample; the others ignore it.
     `background` holds the training cases behind a named baseline (`train` supplies its own).
     A case's random draws follow from the seed and its content (or that of its row in
     `seed_from`), so its values do not depend on the other cases in x.
     """
-    chosen = METHODS[choice("method", method, METHODS)]
+    training_rows, training_seconds = 0, 0.0
+    if isinstance(method, Explainer):
+        learned, method = method, method.method
+        chosen = Method(lambda game: learned.probabilities(game), method, "probability", True)
+        q = learned.approximator
+        units, baseline = q.units if units is None else units, "zero"
+        training_rows, training_seconds = q.rows, q.seconds
+    else:
+        learned, chosen = None, METHODS[choice("method", method, METHODS)]
     settings = chosen.options
     for name, value in options.items():
         common = list(inspect.signature(explain).parameters)[3:-1]  # for "did you mean"
@@ -134,6 +145,7 @@ def explain(
         output=output or chosen.output,
         seed=seed,
         seed_from=seed_from,
+        device=device,
     )
     found = chosen.function(game, **settings)
     values, errors = found if isinstance(found, tuple) else (found, None)
@@ -144,12 +156,12 @@ def explain(
         values,
         game.units,
         game.target,
-        game.evaluations,
+        game.evaluations + training_rows / len(game) if learned else game.evaluations,
         method,
         game.output,
-        describe(baseline) if chosen.uses_baseline else None,
-        settings | {"seed": seed},
+        q.baseline if learned else describe(baseline) if chosen.uses_baseline else None,
+        (learned.settings if learned else settings) | {"seed": seed},
         [str(name) for name in x.columns] if named else None,
         errors,
-        time.perf_counter() - start,
+        time.perf_counter() - start + training_seconds,
     )

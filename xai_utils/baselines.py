@@ -5,8 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .checks import choice
+from .columns import Columns
 from .units import to_case
 
 BASELINES = ("zero", "mean", "median", "blur", "donor", "marginal")
@@ -29,8 +31,34 @@ def replacements(
     baseline: Any,
     background: np.ndarray | None,
     rng: Callable[[int, str], np.random.Generator],
+    columns: Columns | None = None,
 ) -> np.ndarray:
-    """(cases or 1, rows, *shape). Only "marginal" has several rows; their scores are averaged."""
+    """(cases or 1, rows, *shape). Only "marginal" has several rows; their scores are averaged.
+
+    The mean or median of a text column is its commonest value; for a number, see `Columns.zero`.
+    """
+    if columns is None or not len(columns.text):
+        return _numbers(x, baseline, background, rng)
+    if np.ndim(baseline):
+        named = isinstance(baseline, pd.DataFrame | pd.Series)
+        row = baseline if isinstance(baseline, pd.DataFrame) else [baseline]
+        row = pd.DataFrame(row, columns=None if named else columns.names)
+        return _numbers(x, columns.encode(row, "baseline"), background, rng)
+    rows = _numbers(x, baseline, background, rng).copy()
+    if baseline in ("mean", "median"):
+        known = pd.DataFrame(np.asarray(background)[:, columns.text])
+        rows[..., columns.text] = known.mode().iloc[0]
+    elif baseline not in ("donor", "marginal"):
+        rows[..., columns.text] = columns.zero
+    return rows
+
+
+def _numbers(
+    x: np.ndarray,
+    baseline: Any,
+    background: np.ndarray | None,
+    rng: Callable[[int, str], np.random.Generator],
+) -> np.ndarray:
     if not isinstance(baseline, str):
         values = np.asarray(baseline, x.dtype)
         if not np.isfinite(values).all():

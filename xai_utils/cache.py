@@ -22,11 +22,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from .paths import PACKAGE, cache_folder
+from .paths import DEVICE, PACKAGE, cache_folder
 
 LIBRARIES = ("torch", "numpy", "scipy", "pandas", "scikit-learn", "captum", "shap", "lime")
 TRUSTED = ("torch.nn.modules.", "sklearn.ensemble.", "sklearn.tree.", "xai_utils.")
 LOADED = {path.stem: path.read_bytes() for path in PACKAGE.glob("*.py")}
+PLAIN = (str, int, float, np.generic, np.dtype, torch.dtype, torch.device)
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -51,7 +52,7 @@ def modules_used(module: str) -> list[str]:
 def _feed(digest: Any, value: Any) -> None:
     kind = type(value)
     digest.update(f"<{kind.__name__}>".encode())
-    if value is None or isinstance(value, str | int | float | np.generic | np.dtype | torch.dtype):
+    if value is None or isinstance(value, PLAIN):
         digest.update(repr(value).encode())
     elif isinstance(value, torch.Tensor) and value.dtype != torch.bfloat16:
         _feed(digest, (value.device.type, value.detach().cpu().numpy()))
@@ -142,6 +143,7 @@ def cached(function: Callable[P, R]) -> Callable[P, R]:
         if os.environ.get("XAI_CACHE") != "off":
             with suppress(Opaque):
                 _feed(digest, (call.arguments, _source(function.__module__), _versions()))
+                _feed(digest, os.environ.get(DEVICE) or None)
                 path = cache_folder() / function.__name__ / digest.hexdigest()
         if path is None:
             return function(*args, **kwargs)

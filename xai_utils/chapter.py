@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 
 from .checks import choice
 from .outputs import MANIFEST, PROFILES
+from .paths import RUNNER
 from .plots import THEME, png
-from .progress import RUNNER
 from .stats import Estimate
 
 T = TypeVar("T")

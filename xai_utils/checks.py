@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+GIB = 1024**3
+MAX_BYTES = 2 * GIB
+
 
 def choice(kind: str, name: Any, known: Iterable[str]) -> str:
     """`name` if it is known; otherwise an error with the nearest known one."""
@@ -40,3 +43,9 @@ def no_infinity(name: str, x: np.ndarray) -> None:
         raise ValueError(
             f"{name} holds an infinity, first in case {np.argwhere(np.isinf(x))[0, 0]}."
         )
+
+
+def limit(name: str, size: int, most: int = MAX_BYTES) -> None:
+    """Refuse more than `most` bytes."""
+    if size > most:
+        raise ValueError(f"{name} takes {size / GIB:.2f} GiB; the limit is {most / GIB:g} GiB.")

@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from .checks import case_shaped, choice, no_infinity
+from .columns import Columns
+from .devices import chosen, moved, precise
 
 OUTPUTS = ("probability", "logit")
 LINKS: dict[str, Callable[[Tensor], Tensor]] = {  # each with its inverse
@@ -24,11 +26,9 @@ WEIGHTED = ("linear", "matmul", "__matmul__", "addmm", "conv1d", "conv2d")
 
 
 def as_cases(x: Any, name: str = "x") -> np.ndarray:
-    """An array, tensor or DataFrame as a float array with one case a row."""
+    """An array, tensor or DataFrame as a float array with one case a row. Text becomes codes."""
     if isinstance(x, pd.DataFrame):
-        if len(text := x.select_dtypes(exclude=["number", "bool"]).columns):
-            raise ValueError(f"Column {text[0]!r} of {name} is not numeric; encode it as numbers.")
-        x = x.to_numpy(np.float64, na_value=np.nan)
+        x = Columns(x).encode(x)
     x = x.detach().cpu().numpy() if isinstance(x, Tensor) else np.asarray(x)
     case_shaped(name, x, hint=f" For one case, pass {name}[i : i + 1].")
     no_infinity(name, x)
@@ -63,16 +63,18 @@ class Classifier:
 
     What the model `returns` ("logit" or "probability") is read from its last layer or, failing
     that, from its first output. A final softmax or sigmoid is looked through, so it is never
-    applied twice and logits keep their precision. One output means two classes.
+    applied twice and logits keep their precision. One output means two classes. Given a `device`,
+    a module that lies elsewhere is copied there.
     """
 
     model: Any
     declared: str | None
 
-    def __init__(self, model: Any, returns: str | None = None) -> None:
+    def __init__(self, model: Any, returns: str | None = None, device: Any = None) -> None:
         if isinstance(model, Classifier):
             model, returns = model.model, model.declared
-        self.model = model
+        place = chosen(device)
+        self.model = model = moved(model, place) if isinstance(model, nn.Module) else model
         self.module = model if isinstance(model, nn.Module) else None
         estimator = self.module is None and hasattr(model, "predict_proba")
         self.function = model.predict_proba if estimator else model
@@ -87,7 +89,7 @@ class Classifier:
         self.fitted_on_arrays = hasattr(model, "n_features_in_") and not named
         self.called = False
         self.link = ""  # the model's own last step, if it is one of LINKS
-        self.columns: pd.Index | None = None
+        self.columns: Columns | None = None
         background = getattr(model, "background", None)  # `train` leaves it on its models
         self.background = background if isinstance(background, np.ndarray) else None
         self.layers = list(self.module.modules()) if self.module is not None else []
@@ -97,8 +99,18 @@ class Classifier:
     def accept(self, x: Any) -> np.ndarray:
         """`x` as cases. The model will get DataFrames if x is one, or it was fitted on one."""
         fitted = getattr(self.model, "feature_names_in_", None)
-        if isinstance(x, pd.DataFrame) or fitted is not None:
-            self.columns = x.columns if isinstance(x, pd.DataFrame) else pd.Index(fitted)
+        if isinstance(x, pd.DataFrame):
+            self.columns = Columns(x, self.model)
+            if len(text := self.columns.text) and (
+                self.module is not None or self.fitted_on_arrays
+            ):
+                raise ValueError(
+                    f"Column {x.columns[text[0]]!r} of x is not numeric, and the model takes only "
+                    "numbers; encode it as the model was trained."
+                )
+            x = self.columns.encode(x)
+        elif fitted is not None and self.columns is None:
+            self.columns = Columns(pd.DataFrame(columns=fitted, dtype=float))
         cases = as_cases(x)
         if self.module is not None and np.isnan(cases).any():
             raise ValueError(f"x holds NaN, first in case {np.argwhere(np.isnan(cases))[0, 0]}.")
@@ -109,14 +121,19 @@ class Classifier:
             )
         return cases
 
+    @property
+    def text(self) -> np.ndarray:
+        """The positions of the columns that hold codes of categories."""
+        return np.zeros(0, int) if self.columns is None else self.columns.text
+
     def training_cases(self, background: Any, shape: tuple[int, ...]) -> np.ndarray | None:
         """The given background, checked against the shape of a case; or else the model's own."""
         if background is None:
             return self.background
         if isinstance(background, pd.DataFrame) and self.columns is not None:
-            if len(absent := self.columns.difference(background.columns)):
-                raise ValueError(f"background lacks the column {absent[0]!r}.")
-            background = background[self.columns]
+            background = self.columns.encode(background, "background")
+        elif len(self.text):
+            raise ValueError("x has text columns, so background must be a DataFrame too.")
         background = as_cases(background, "background")
         if background.shape[1:] != shape:
             raise ValueError(f"background has cases of shape {background.shape[1:]}, x of {shape}.")
@@ -140,7 +157,9 @@ class Classifier:
                 layer.training = False
             for weight in weights:
                 weight.requires_grad_(False)
-            with torch.no_grad():
+            # cuDNN's recurrent layers have no backward pass in evaluation mode.
+            recurrent = any(isinstance(layer, nn.RNNBase) for layer in self.layers)
+            with torch.no_grad(), precise(self.like.device, cudnn=not recurrent):
                 yield
         finally:
             for layer, mode in zip(self.layers, modes, strict=True):
@@ -163,7 +182,7 @@ class Classifier:
                 raise ValueError(f"The model fails on cases of shape {shape}: {error}") from error
             self.called = True
         elif self.columns is not None and not self.fitted_on_arrays:
-            out = self.function(pd.DataFrame(x.numpy(), columns=self.columns, copy=False))
+            out = self.function(self.columns.decode(x.numpy()))
         else:
             out = self.function(x.numpy())
         out = getattr(out, "logits", out)

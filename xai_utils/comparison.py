@@ -6,12 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .attribution import METHODS, Explanation, explain
 from .checks import choice, whole
 from .classifier import as_cases
 from .evaluation import METRICS, Curves, curves
+from .learned import Explainer
+from .parallel import spread
+from .progress import progress
 from .significance import holm, omnibus, paired_tests
 from .stability import noise_stability, repeat_stability
 from .stats import summarise
@@ -96,7 +100,7 @@ class Comparison:
 def compare(
     model: Any,
     x: Any,
-    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] = ("shapley", "lime", "occlusion"),
+    methods: Sequence[Any] | Mapping[str, Any] = ("shapley", "lime", "occlusion"),
     *,
     units: Any = None,
     baseline: Any = "zero",
@@ -107,23 +111,37 @@ def compare(
     metrics: Sequence[str] = TESTED,
     alpha: float = 0.05,
     stability_cases: int = 10,
+    device: Any = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
 ) -> Comparison:
     """Explain x by each method and by a random order, score them alike, and test each pair.
 
-    `methods` lists names, or maps labels to settings of `explain` that override the shared ones.
+    `methods` lists names, trained Explainers or finished Explanations of x. Or it maps labels to
+    those, or to settings of `explain` that override the shared ones.
     All tests form one Holm family, so the chance of any false difference is at most `alpha`.
     Stability is measured on the first `stability_cases`, with 3 seeds and 5 noisy copies each.
+    Methods run side by side in so many `jobs`, or on the Dask cluster of a `scheduler`.
     """
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, not {alpha!r}.")
     directions = {
         choice("metric", m, METRICS): METRICS.get(m, 0) for m in _listed("metrics", metrics)
     }
-    few = slice(whole("stability_cases", stability_cases, least=0))
-    scoring = {"baseline": baseline, "background": background, "seed": seed}
+    whole("stability_cases", stability_cases, least=0)
+    scoring = {"baseline": baseline, "background": background, "seed": seed, "device": device}
     plans = _plans(methods, scoring | {"units": units, "target": target, "budget": budget})
-    explanations = {name: explain(model, x, **plan) for name, plan in plans.items()}
-    found = {name: curves(model, x, why, **scoring) for name, why in explanations.items()}
+    tasks = [(model, x, plan, scoring, stability_cases) for plan in plans.values()]
+    results = list(progress(spread(_measure, tasks, jobs, scheduler), "compare", len(tasks)))
+    explanations, found, steadiness = (
+        dict(zip(plans, part, strict=True)) for part in zip(*results, strict=True)
+    )
+    for name, why in explanations.items():
+        alike = np.array_equal(why.units, explanations[CONTROL].units)
+        if not (alike and np.array_equal(why.target, explanations[CONTROL].target)):
+            raise ValueError(
+                f"{name} has other units or targets, but a paired test needs them alike."
+            )
     scores = pd.concat(c.scores.assign(method=name) for name, c in found.items()).reset_index()
 
     # A repeated case gets the same explanation again, and is no new evidence.
@@ -136,12 +154,7 @@ def compare(
     rivals = distinct[distinct["method"] != CONTROL]
     overall = omnibus(rivals, directions if rivals["method"].nunique() > 2 else [])
 
-    stability = pd.concat(
-        _stability(model, x[few], plan | {"target": explanations[name].target[few]}).assign(
-            method=name
-        )
-        for name, plan in plans.items()
-    )
+    stability = pd.concat(table.assign(method=name) for name, table in steadiness.items())
     cost = pd.DataFrame(
         {"method": name, "model_rows": why.evaluations.mean(), "seconds": why.seconds / len(x)}
         for name, why in explanations.items()
@@ -160,18 +173,34 @@ def _listed(what: str, names: Sequence[str]) -> Sequence[str]:
 def _plans(methods: Any, shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The arguments of `explain` for each label, the control's included."""
     if not isinstance(methods, Mapping):
-        methods = {name: {} for name in _listed("methods", methods)}
+        names = methods if isinstance(methods, str) else [getattr(m, "method", m) for m in methods]
+        methods = dict(zip(_listed("methods", names), methods, strict=True))
+    given = {n: m if isinstance(m, Mapping) else {"method": m} for n, m in methods.items()}
+    for own in given.values():
+        if shared["units"] is None:  # then those of anything that brings its own
+            shared["units"] = getattr(own.get("method"), "units", None)
     plans = {}
-    for name, own in (dict(methods) | {CONTROL: methods.get(CONTROL, {})}).items():
+    for name, own in (given | {CONTROL: given.get(CONTROL, {})}).items():
         if fixed := own.keys() & {"units", "target"}:
             raise ValueError(
                 f"{name} sets its own {min(fixed)}, but a paired test needs them alike."
             )
         plans[name] = shared | {"method": name} | dict(own)
-        choice("method", plans[name]["method"], METHODS)
+        if not isinstance(plans[name]["method"], Explainer | Explanation):
+            choice("method", plans[name]["method"], METHODS)
     if len(plans) < 2:
         raise ValueError("Give at least one method to set against the random control.")
     return plans
+
+
+def _measure(
+    model: Any, x: Any, plan: dict[str, Any], scoring: dict[str, Any], few: int
+) -> tuple[Explanation, Curves, pd.DataFrame]:
+    """All that concerns one method. A finished Explanation cannot be repeated for stability."""
+    finished = isinstance(plan["method"], Explanation)
+    why, few = (plan["method"], 0) if finished else (explain(model, x, **plan), few)
+    found = curves(model, x, why, **scoring)
+    return why, found, _stability(model, x[:few], plan | {"target": why.target[:few]})
 
 
 def _stability(model: Any, x: Any, plan: dict[str, Any]) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """A classification data set: its splits, its one label mapping and its missing values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,17 @@ from .checks import case_shaped, no_infinity, whole
 
 SPLITS = ("train", "val", "test")
 KINDS = {2: "table", 3: "series", 4: "image"}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Table:
+    """What a table was before it became numbers. A column of categories becomes several."""
+
+    names: list[str]  # of the columns that were kept
+    units: np.ndarray  # for each feature, the column that it came from
+    train: pd.DataFrame  # every column but the label, with its text and its missing values
+    test: pd.DataFrame
+    notes: list[str]  # what was done to it, in sentences
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,6 +43,7 @@ class Dataset:
     feature_names: list[str] | None = None
     gaps: int = 0
     padding: int = 0
+    table: Table | None = field(default=None, compare=False)
 
     @classmethod
     def from_arrays(

@@ -74,6 +74,7 @@ def curves(
     top: float = 0.2,
     steps: int | None = None,
     seed: int = 0,
+    device: Any = None,
 ) -> Curves:
     """Deletion and insertion curves (Petsiuk et al., 2018), in descending order of signed value.
 
@@ -95,6 +96,7 @@ def curves(
         target=why.target if target is None else target,
         output=output,
         seed=seed,
+        device=device,
     )
 
     def design(case: int) -> Masks:

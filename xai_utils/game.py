@@ -36,8 +36,9 @@ class Game:
         output: str = "probability",
         seed: int = 0,
         seed_from: Any = None,
+        device: Any = None,
     ) -> None:
-        self.classifier = Classifier(model)
+        self.classifier = Classifier(model, device=device)
         self.x = self.classifier.accept(x)
         self.units = unit_map(self.x.shape[1:], units)
         self.d = int(self.units.max()) + 1
@@ -48,13 +49,14 @@ class Game:
         self.seed_from = self.x if seed_from is None else as_cases(seed_from, "seed_from")
         if len(self.seed_from) != len(self.x):
             raise ValueError(f"seed_from must hold {len(self.x)} cases, as x does.")
-        base = replacements(self.x, baseline, self.background, self.rng)
+        base = replacements(self.x, baseline, self.background, self.rng, self.classifier.columns)
         self.baseline = self.classifier.tensor(base.astype(self.x.dtype))
         self.rows_per_mask = base.shape[1]
         self.cases = self.classifier.tensor(self.x)
         self.batch = self.classifier.batch_size(self.units.size)
         self.evaluations = np.ones(len(self.x), np.int64)
         scores = self.classifier.predict(self.cases, output)
+        self.classes, self.predicted = scores.shape[1], scores.argmax(1)
         self.target = _targets(target, scores)
         self.full = scores[np.arange(len(scores)), self.target]
 
@@ -89,8 +91,8 @@ class Game:
         units = torch.as_tensor(self.units.ravel(), device=self.cases.device)
         return units, bool(self.cases.isnan().any() or self.baseline.isnan().any())
 
-    def inputs(self, cases: np.ndarray, masks: Masks) -> Tensor:
-        """What the model sees, (masks × rows_per_mask, *shape)."""
+    def inputs(self, cases: np.ndarray, masks: Masks | Tensor) -> Tensor:
+        """What the model sees, (masks × rows_per_mask, *shape). A fraction fades a unit."""
         units, has_nan = self._flat
         index = torch.tensor(cases, device=units.device)
         keep = torch.as_tensor(masks).to(self.cases).gather(1, units.expand(len(masks), -1))

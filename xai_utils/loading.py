@@ -6,24 +6,35 @@ from pathlib import Path
 
 import numpy as np
 
-from .checks import choice
+from .checks import choice, limit
 from .datasets import Dataset
 from .paths import HOME, cache_folder
 from .readers import READERS, Series, read_series
+from .sheets import SUFFIXES
+from .tables import load_table
 
 UCR = ("FordA", "ElectricDevices", "ChlorineConcentration", "Earthquakes", "MelbournePedestrian")
 BUNDLED = (*UCR, "BreastCancer", "MNIST", "FashionMNIST")
-MAX_BYTES = 2 * 1024**3
+HALF = r"(?i)_(train|test)$"
 
 
-def load(source: str | Path) -> Dataset:
+def load(source: str | Path, label: str | None = None) -> Dataset:
     """A bundled data set, a set of the UCR or UEA archive, or a file.
 
-    A file is an .npz with x_train, y_train, x_test and y_test, or the NAME_TRAIN half of a pair
-    of series files (.tsv, .txt, .csv, .ts, .arff). Names ignore letter case and hyphens.
+    A file is a table (.csv, .tsv, .xlsx) with a `label` column, an .npz with x_train, y_train,
+    x_test and y_test, or the NAME_TRAIN half of a pair of series files (.tsv, .txt, .csv, .ts,
+    .arff). Names ignore letter case and hyphens.
     """
     path = Path(source).expanduser()
-    if path.suffix or len(path.parts) > 1:
+    is_file, suffix = path.suffix or len(path.parts) > 1, path.suffix.lower()
+    if is_file and not path.is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
+    paired = suffix in READERS and re.search(HALF, path.stem)
+    if suffix in SUFFIXES and (label or not paired):
+        return load_table(path, label)
+    if label:
+        raise ValueError(f"Only a table has a label column to name, and {path.name} is none.")
+    if is_file:
         return _file(path)
     bundled = {_plain(name): name for name in BUNDLED}.get(_plain(path.name))
     if bundled == "BreastCancer":
@@ -35,23 +46,16 @@ def _plain(name: str) -> str:
     return re.sub(r"[-_ ]", "", name.lower())
 
 
-def _limit(name: str, size: int) -> None:
-    if size > MAX_BYTES:
-        raise ValueError(f"{name} takes {size / 1024**3:.1f} GiB; the limit is 2 GiB.")
-
-
 def _file(path: Path) -> Dataset:
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file {path}.")
-    if choice("file type", path.suffix.lower(), [*READERS, ".npz"]) == ".npz":
+    if choice("file type", path.suffix.lower(), [*READERS, ".xlsx", ".npz"]) == ".npz":
         return _npz(path)
-    name = re.sub(r"_(train|test)$", "", path.stem, flags=re.IGNORECASE)
+    name = re.sub(HALF, "", path.stem)
     beside = {file.name.lower(): file for file in [*path.parent.iterdir(), path]}
     halves = []
     for wanted in (f"{name}_TRAIN{path.suffix}", f"{name}_TEST{path.suffix}"):
         if wanted.lower() not in beside:
             raise FileNotFoundError(f"Series come as a pair of files, and {wanted} is missing.")
-        _limit(wanted, beside[wanted.lower()].stat().st_size)
+        limit(wanted, beside[wanted.lower()].stat().st_size)
         halves.append(beside[wanted.lower()])
     return _series(name, *map(read_series, halves))
 
@@ -59,7 +63,7 @@ def _file(path: Path) -> Dataset:
 def _npz(path: Path) -> Dataset:
     try:
         with zipfile.ZipFile(path) as archive:
-            _limit(path.name, sum(member.file_size for member in archive.infolist()))
+            limit(path.name, sum(member.file_size for member in archive.infolist()))
         with np.load(path, allow_pickle=False) as file:
             arrays = {key.lower(): file[key] for key in file}
     except (zipfile.BadZipFile, ValueError) as error:
@@ -73,7 +77,7 @@ def _series(name: str, train: Series, test: Series) -> Dataset:
     channels, lengths = zip(*(case.shape for case in [*train[0], *test[0]]), strict=True)
     if len(set(channels)) > 1:
         raise ValueError(f"{name} mixes series of {min(channels)} and {max(channels)} channels.")
-    _limit(name, 4 * len(lengths) * channels[0] * max(lengths))
+    limit(name, 4 * len(lengths) * channels[0] * max(lengths))
     arrays: dict[str, np.ndarray] = {}
     for split, (cases, labels) in (("train", train), ("test", test)):
         x = np.full((len(cases), channels[0], max(lengths)), np.nan, np.float32)

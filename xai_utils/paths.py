@@ -1,4 +1,4 @@
-"""Where the bundled files and the cache are."""
+"""Where the bundled files and the cache are, and the variables that the runner sets."""
 
 import os
 from pathlib import Path
@@ -8,6 +8,9 @@ import platformdirs
 PACKAGE = Path(__file__).resolve().parent
 # A wheel holds data/ and notebooks/ inside the package; a checkout holds them beside it.
 HOME = PACKAGE if (PACKAGE / "data").is_dir() else PACKAGE.parent
+DEVICE = "XAI_DEVICE"  # the default device
+RUNNER = "XAI_FIGURES"  # in the runner's kernels: the folder that takes their outputs
+EARLIER = "XAI_EARLIER"  # and the folder with the outputs of the notebooks before them
 
 
 def cache_folder() -> Path:

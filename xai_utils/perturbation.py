@@ -62,6 +62,7 @@ def perturbation_test(
     kinds: tuple[str, ...] = PERTURBATIONS,
     draws: int = 3,
     seed: int = 0,
+    device: Any = None,
 ) -> pd.DataFrame:
     """One row a case and perturbation: is the prediction right before and after the change?
 
@@ -70,7 +71,7 @@ def perturbation_test(
     own mask by a random amount; both are means of several `draws`. The default `window` is odd and
     about 1/45 of the length. With `equal_coverage`, windows are added until they cover `share`.
     """
-    classifier = Classifier(model)
+    classifier = Classifier(model, device=device)
     x, y = classifier.accept(x), np.asarray(y)
     if x.ndim != 3 or y.shape != x.shape[:1] or y.dtype.kind not in "iu":
         raise ValueError("x must be series, (cases, channels, time), and y one class index a case.")

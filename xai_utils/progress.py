@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-RUNNER = "XAI_FIGURES"  # set in the runner's kernels, to the folder that takes their outputs
+from .paths import RUNNER
 
 
 def progress(items: Iterable[Any] | None, label: str, total: int | None = None) -> tqdm:

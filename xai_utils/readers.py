@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 Series = tuple[Sequence[np.ndarray], Sequence[str]]
-MISSING = {"", "?", "na", "n/a", "#n/a", "null", "none"}
+MISSING = {"", "?", "na", "n/a", "#n/a", "null", "none", "nan", "-", "--", "–", "—"}
 
 
 def _number(cell: str) -> float | None:

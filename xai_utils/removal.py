@@ -137,6 +137,7 @@ def lime_tabular(game: Game, budget: int | None = None) -> np.ndarray:
         required(game.background, "lime_tabular's neighbourhood"),
         mode="regression",
         feature_selection="none",
+        categorical_features=list(game.classifier.text),
         random_state=state,
     )
     values = np.zeros((len(game), game.d))

@@ -18,8 +18,7 @@ from nbclient.exceptions import DeadKernelError
 from .checks import choice
 from .outputs import PROFILES, publish
 from .parameters import declared
-from .paths import HOME
-from .progress import RUNNER
+from .paths import HOME, RUNNER
 
 KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
 

@@ -29,7 +29,7 @@ def agreement(a: np.ndarray, b: np.ndarray, top: float = 0.2) -> pd.DataFrame:
 def repeat_stability(
     model: Any,
     x: Any,
-    method: str,
+    method: Any,
     *,
     seeds: Sequence[int] = range(10),
     top: float = 0.2,
@@ -51,7 +51,7 @@ def repeat_stability(
 def noise_stability(
     model: Any,
     x: Any,
-    method: str,
+    method: Any,
     *,
     sigma: float = 0.05,
     tau: float = 0.05,
@@ -62,17 +62,21 @@ def noise_stability(
     """One row a case and draw: the `agreement` between a case's explanation and a noisy copy's.
 
     The noise is Gaussian, `sigma` times a column's standard deviation in a table and times the
-    range of values otherwise, and is clipped to that range. A draw is `kept` if its class stays and
-    its probability moves (`shift`) by at most `tau`. It is explained with the original's masks.
-    The scale comes from the background, or else from x; one row has none, and no draw is kept.
+    range of values otherwise, and is clipped to that range. Text gets none. A draw is `kept` if its
+    class stays and its probability moves (`shift`) by at most `tau`. It is explained with the
+    original's masks. The scale comes from the background, or else from x; one row has none, and no
+    draw is kept.
     """
-    why, classifier = explain(model, x, method, **settings | {"seed_from": x}), Classifier(model)
+    why = explain(model, x, method, **settings | {"seed_from": x})
+    classifier = Classifier(model, device=settings.get("device"))
     cases, given = classifier.accept(x), settings.get("background")
     background = classifier.training_cases(given, cases.shape[1:])
     known, axis = cases if background is None else background, 0 if cases.ndim == 2 else None
     low = np.fmin(np.nanmin(known, axis), np.nanmin(cases, axis))
     high = np.fmax(np.nanmax(known, axis), np.nanmax(cases, axis))
     scale = np.nanstd(known, 0) if axis == 0 else high - low
+    if len(classifier.text):
+        scale[classifier.text] = 0
     shape = (whole("draws", draws), *cases.shape[1:])
     noise = [case_rng(case, why.settings["seed"], "noise").normal(size=shape) for case in cases]
     origin = np.repeat(np.arange(len(cases)), draws)
@@ -89,11 +93,7 @@ def noise_stability(
         np.zeros((len(origin), why.values.shape[1])),
     )
     if kept.any():
-        copies = (
-            noisy[kept]
-            if classifier.columns is None
-            else pd.DataFrame(noisy[kept], columns=classifier.columns)
-        )
+        copies = classifier.columns.decode(noisy[kept]) if classifier.columns else noisy[kept]
         settings |= {"target": why.target[origin[kept]], "seed_from": cases[origin[kept]]}
         values[kept] = explain(model, copies, method, **settings).values
     table = {"case": origin, "draw": np.tile(range(draws), len(cases)), "shift": shift}

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from .architectures import ARCHITECTURES, Network, build
 from .cache import cached
 from .checks import choice, whole
 from .datasets import Dataset
-from .progress import progress
+from .descent import BATCH, descend, label_loss, seeded
+from .devices import chosen
 
-BATCH = 64
 BACKGROUND = 20_000
 # Default epochs, and the peak learning rate, chosen on validation splits.
 RECIPES = {
@@ -35,6 +35,10 @@ def alignment(x: np.ndarray, y: np.ndarray) -> float:
     return float(np.max(signal.mean(-1) / np.maximum(np.mean(x**2, axis=(0, 2)), 1e-30)))
 
 
+def is_aligned(x: np.ndarray, y: np.ndarray) -> bool:
+    return x.ndim != 3 or alignment(x, y) >= 2
+
+
 @cached
 def train(
     architecture: str,
@@ -44,19 +48,21 @@ def train(
     epochs: int | None = None,
     effort: float = 1.0,
     aligned: bool | None = None,
+    device: Any = None,
 ) -> Any:
     """A classifier fitted to the training split, with `predict_proba` and `predict`.
 
     "cnn", "resnet", "rnn" (an LSTM) and "mlp" give a torch module, "forest" a scikit-learn one.
     `effort` scales the epochs or trees. Series that are not `aligned` (by default, those with an
     `alignment` below 2) are shifted at random in training and pooled over all of their length.
+    Whatever `device` a network is trained on, it is returned on the CPU.
     """
     choice("architecture", architecture, [*ARCHITECTURES, "forest"])
     choice(f"architecture for {data.kind} data", architecture, RECIPES[data.kind])
     if not 0 < effort < math.inf:
         raise ValueError(f"effort must be above 0, not {effort!r}.")
     rng = np.random.default_rng(whole("seed", seed, least=0))
-    start = time.perf_counter()
+    device, start = chosen(device), time.perf_counter()
     if architecture == "forest":
         model = _forest(data, math.ceil(100 * effort), seed)
     else:
@@ -65,11 +71,9 @@ def train(
         # A small set needs more passes to converge, and a large one fewer.
         steps = np.clip(default * batches, 800, 320 * default if data.kind == "image" else 2000)
         steps = steps if epochs is None else whole("epochs", epochs) * batches
-        if aligned is None:
-            aligned = data.kind != "series" or alignment(data.x_train, data.y_train) >= 2
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            torch.default_generator.manual_seed(seed)
-            model = _network(architecture, data, math.ceil(effort * steps), rate, aligned)
+        aligned = is_aligned(data.x_train, data.y_train) if aligned is None else aligned
+        with seeded(seed, device) as place:
+            model = _network(architecture, data, math.ceil(effort * steps), rate, aligned, place)
     model.training_seconds = time.perf_counter() - start
     cases = data.x_train[np.sort(rng.permutation(len(data.x_train))[:BACKGROUND])]
     model.background = np.frombuffer(cases.tobytes(), cases.dtype).reshape(cases.shape)  # read-only
@@ -84,24 +88,19 @@ def _forest(data: Dataset, trees: int, seed: int) -> Any:
     return RandomForestClassifier(trees, random_state=seed).fit(data.x_train, data.y_train)
 
 
-def _network(architecture: str, data: Dataset, steps: int, rate: float, aligned: bool) -> Network:
-    """AdamW under a one-cycle schedule. The last weights are kept: nothing is selected."""
+def _network(
+    architecture: str, data: Dataset, steps: int, rate: float, aligned: bool, device: torch.device
+) -> Network:
     x, y = torch.as_tensor(data.x_train), torch.as_tensor(data.y_train)
-    network = build(architecture, x, len(data.class_names), aligned)
-    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=max(steps, 4))
-    batches: list[Tensor] = []
-    for _ in progress(range(steps), f"{architecture} on {data.name}"):
-        batches = batches or list(torch.randperm(len(x)).tensor_split(math.ceil(len(x) / BATCH)))
-        index = batches.pop()
+    network = build(architecture, x, len(data.class_names), aligned).to(device)
+
+    def loss(index: Tensor) -> Tensor:
         cases = x[index] if aligned else _shifted(x[index])
-        optimiser.zero_grad()
-        nn.functional.cross_entropy(network(cases), y[index]).backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
-        optimiser.step()
-        schedule.step()
-    network.zero_grad()
-    return network.eval()
+        return label_loss(network(cases.to(device)), y[index].to(device))
+
+    label = f"{architecture} on {data.name}"
+    descend(network.parameters(), loss, len(x), steps=steps, rate=rate, label=label)
+    return network.cpu().eval()
 
 
 def _shifted(x: Tensor) -> Tensor:
