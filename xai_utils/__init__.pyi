@@ -26,4 +26,6 @@ from .perturbation import perturbation_test as perturbation_test
 from .rationales import fidelity as fidelity
 from .stability import noise_stability as noise_stability
 from .stability import repeat_stability as repeat_stability
+from .subject import Subject as Subject
+from .subject import prepare as prepare
 from .training import train as train

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from .architectures import build
 from .baselines import describe
 from .cache import cached
-from .descent import descend, label_loss, seeded
+from .descent import descend, seeded
 from .devices import chosen
 from .game import Game
 from .training import is_aligned
@@ -75,16 +75,16 @@ class Lesson:
         return build(architecture, self.sample, self.game.classes, aligned).to(self.device)
 
     def loss(self, network: nn.Module, index: Tensor, masks: Tensor) -> Tensor:
-        """−log q(y | t) on some cases."""
+        """−log q(y | t) for each of some cases."""
         t = self.game.inputs(index.numpy(), masks).to(self.device, torch.float32)
-        return label_loss(network(t), self.y[index])
+        return nn.functional.cross_entropy(network(t), self.y[index], reduction="none")
 
     def on_random_masks(self, steps: int, seed: int) -> nn.Module:
         """Each case keeps each unit with a chance of u², for uniform u: small masks are common."""
 
         def loss(index: Tensor) -> Tensor:
             draws = torch.rand(len(index), self.game.d + 1)
-            return self.loss(q, index, draws[:, 1:] < draws[:, :1] ** 2)
+            return self.loss(q, index, draws[:, 1:] < draws[:, :1] ** 2).mean()
 
         with seeded(seed, self.device):
             q = self.network()

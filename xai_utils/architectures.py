@@ -80,7 +80,7 @@ class Recurrent(nn.Module):
         return self.lstm(frames)[0].transpose(1, 2)
 
 
-def _head(width: int, size: Shape, classes: int, aligned: bool) -> Layers:
+def head(width: int, size: Shape, classes: int, aligned: bool) -> Layers:
     """Average over all positions or, where position carries meaning, over a few regions."""
     pool, most = (nn.AdaptiveAvgPool1d, 24) if len(size) == 1 else (nn.AdaptiveAvgPool2d, 7)
     regions = tuple(min(side, most) if aligned else 1 for side in size)
@@ -105,18 +105,18 @@ def _stack(shape: Shape, widths: Shape, residual: bool) -> tuple[Layers, Shape]:
 def cnn(shape: Shape, classes: int, aligned: bool) -> Layers:
     widths = (16, 32, 32, 32) if len(shape) == 2 else (16, 32, 32)
     layers, size = _stack(shape, widths, residual=False)
-    return layers | _head(widths[-1], size, classes, aligned)
+    return layers | head(widths[-1], size, classes, aligned)
 
 
 def resnet(shape: Shape, classes: int, aligned: bool) -> Layers:
     layers, size = _stack(shape, (16, 16, 32, 32), residual=True)
-    return layers | _head(32, size, classes, aligned)
+    return layers | head(32, size, classes, aligned)
 
 
 def rnn(shape: Shape, classes: int, aligned: bool) -> Layers:
     frame = min(math.ceil(shape[1] / 24), max(10, math.ceil(shape[1] / 100)))
     layers: Layers = {"recurrent": Recurrent(shape[0], frame, 48)}
-    return layers | _head(48, (math.ceil(shape[1] / frame),), classes, aligned)
+    return layers | head(48, (math.ceil(shape[1] / frame),), classes, aligned)
 
 
 def mlp(shape: Shape, classes: int, aligned: bool) -> Layers:
@@ -128,15 +128,15 @@ def mlp(shape: Shape, classes: int, aligned: bool) -> Layers:
     return layers | {"logits": nn.Linear(widths[-1], classes)}
 
 
-def selector(shape: Shape, width: int = 16) -> Layers:
+def selector(shape: Shape) -> Layers:
     """One number for each value of a case. In a series or image it sees only a neighbourhood."""
     if len(shape) == 1:
         return mlp(shape, shape[0], aligned=True)
-    layers, size = _stack(shape, (width, 2 * width, 2 * width), residual=False)
+    layers, size = _stack(shape, (16, 32, 32), residual=False)
     step = 2 ** round(math.log2(shape[1] / size[0]))
     if len(shape) == 2:
-        return layers | {"logits": nn.ConvTranspose1d(2 * width, shape[0], step, step)}
-    spread = nn.Conv2d(2 * width, shape[0] * step**2, 1), nn.PixelShuffle(step)
+        return layers | {"logits": nn.ConvTranspose1d(32, shape[0], step, step)}
+    spread = nn.Conv2d(32, shape[0] * step**2, 1), nn.PixelShuffle(step)
     return layers | {"logits": nn.Sequential(*spread)}
 
 

@@ -118,15 +118,11 @@ def explain(
     A case's random draws follow from the seed and its content (or that of its row in
     `seed_from`), so its values do not depend on the other cases in x.
     """
-    training_rows, training_seconds = 0, 0.0
     if isinstance(method, Explainer):
-        learned, method = method, method.method
-        chosen = Method(lambda game: learned.probabilities(game), method, "probability", True)
-        q = learned.approximator
-        units, baseline = q.units if units is None else units, "zero"
-        training_rows, training_seconds = q.rows, q.seconds
-    else:
-        learned, chosen = None, METHODS[choice("method", method, METHODS)]
+        if options:
+            raise ValueError(f"A trained explainer has no options, and so no {min(options)!r}.")
+        return _learned(model, x, method, units, target, seed, device)
+    chosen = METHODS[choice("method", method, METHODS)]
     settings = chosen.options
     for name, value in options.items():
         common = list(inspect.signature(explain).parameters)[3:-1]  # for "did you mean"
@@ -149,19 +145,46 @@ def explain(
     )
     found = chosen.function(game, **settings)
     values, errors = found if isinstance(found, tuple) else (found, None)
-    if len(broken := np.flatnonzero(~np.isfinite(values).all(1))):
-        raise ValueError(f"{method} gave NaN or infinity, first for case {broken[0]}.")
-    named = isinstance(x, pd.DataFrame) and np.array_equal(game.units, np.arange(game.d))
     return Explanation(
-        values,
+        _finite(values, method),
         game.units,
         game.target,
-        game.evaluations + training_rows / len(game) if learned else game.evaluations,
+        game.evaluations,
         method,
         game.output,
-        q.baseline if learned else describe(baseline) if chosen.uses_baseline else None,
-        (learned.settings if learned else settings) | {"seed": seed},
-        [str(name) for name in x.columns] if named else None,
+        describe(baseline) if chosen.uses_baseline else None,
+        settings | {"seed": seed},
+        _names(x, game),
         errors,
-        time.perf_counter() - start + training_seconds,
+        time.perf_counter() - start,
     )
+
+
+def _learned(
+    model: Any, x: Any, explainer: Explainer, units: Any, target: Any, seed: int, device: Any
+) -> Explanation:
+    start, q = time.perf_counter(), explainer.approximator
+    game = Game(model, x, units=q.units if units is None else units, target=target, device=device)
+    return Explanation(
+        _finite(explainer.probabilities(game), explainer.method),
+        game.units,
+        game.target,
+        game.evaluations + q.rows / len(game),
+        explainer.method,
+        game.output,
+        q.baseline,
+        explainer.settings | {"seed": seed},
+        _names(x, game),
+        seconds=time.perf_counter() - start + q.seconds,
+    )
+
+
+def _finite(values: np.ndarray, method: str) -> np.ndarray:
+    if len(broken := np.flatnonzero(~np.isfinite(values).all(1))):
+        raise ValueError(f"{method} gave NaN or infinity, first for case {broken[0]}.")
+    return values
+
+
+def _names(x: Any, game: Game) -> list[str] | None:
+    named = isinstance(x, pd.DataFrame) and np.array_equal(game.units, np.arange(game.d))
+    return [str(name) for name in x.columns] if named else None

@@ -33,6 +33,14 @@ def straight_through(scores: Tensor, k: int) -> Tensor:
     return top_mask(scores.detach(), k) + (soft - soft.detach())
 
 
+def log_likelihood(log_p: Tensor, drawn: Tensor) -> Tensor:
+    """Of drawing the units `drawn`, (cases, k), in that order and without replacement."""
+    own = log_p.gather(1, drawn)
+    never = log_p.scatter(1, drawn, -math.inf).logsumexp(1, keepdim=True)
+    left = torch.cat([never, own.flip(1)], 1).logcumsumexp(1)[:, 1:]
+    return (own - left.flip(1)).sum(1)
+
+
 def kl_to_uniform(log_p: Tensor) -> Tensor:
     """KL(p ‖ uniform) of each row, in nats: log d less the entropy of p."""
     return (log_p.exp() * log_p).sum(1) + math.log(log_p.shape[1])

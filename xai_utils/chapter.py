@@ -1,5 +1,6 @@
 """What a notebook uses to save its figures, tables and claims."""
 
+import html
 import os
 import re
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ from matplotlib.figure import Figure
 
 from .checks import choice
 from .outputs import MANIFEST, PROFILES
-from .paths import RUNNER
+from .paths import EARLIER, HOME, RUNNER
 from .plots import THEME, png
 from .stats import Estimate
 
@@ -41,6 +42,11 @@ def _as_text(value: Any) -> Any:
     return f"'{value}" if formula else value
 
 
+def _literal(markup: str) -> HTML:
+    """Jupyter looks for no formula between dollar signs here."""
+    return HTML(f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>')
+
+
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     safe = table.map(_as_text).rename(columns=_as_text)
     safe.to_csv(path, index=False, float_format="%.6g")
@@ -56,8 +62,8 @@ class Chapter:
     def __init__(self, name: str, profile: str) -> None:
         self.name, self.profile = name, choice("profile", profile, PROFILES)
         here = Path.cwd()
-        by_hand = (here.parent if here.name == "notebooks" else here) / "runs/interactive" / name
-        self.folder = Path(os.environ.get(RUNNER, by_hand))
+        self.root = here.parent if here.name == "notebooks" else here
+        self.folder = Path(os.environ.get(RUNNER, self.root / "runs/interactive" / name))
         self.captions: dict[str, str] = {}
         self.claims: dict[str, dict[str, Any]] = {}
         # The share of full training. Every chapter passes it, so all share the cached models.
@@ -72,10 +78,21 @@ class Chapter:
         """Show Markdown, for sentences that state a result."""
         display(Markdown(text))
 
+    def tell(self, *paragraphs: str | tuple[str, str]) -> None:
+        """Show text that may hold a reader's own words, as it is. A pair is a lead and its text."""
+        pairs = [("", p) if isinstance(p, str) else p for p in paragraphs]
+        escaped = [map(html.escape, pair) for pair in pairs]
+        display(_literal("".join(f"<p><b>{lead}</b> {text}</p>" for lead, text in escaped)))
+
+    def earlier(self, notebook: str) -> Path:
+        """Another chapter's folder of outputs: from this run if it has one, else as committed."""
+        figures = Path(os.environ.get(EARLIER) or self.root / "figures")
+        return (figures if (figures / notebook).is_dir() else HOME / "figures") / notebook
+
     def save(
-        self, output: Figure | pd.DataFrame, name: str, caption: str, show: bool = True
+        self, output: Figure | pd.DataFrame | str, name: str, caption: str, show: bool = True
     ) -> None:
-        """Write a figure as NAME.png or a table as NAME.csv, list it in the index, and show it."""
+        """Write a figure, table or text as NAME.png, .csv or .txt, and list it in the index."""
         if not re.fullmatch(r"\w[\w-]*", name) or f"{name}.csv" == MANIFEST:
             raise ValueError(f"{name!r} cannot name an output: use letters, digits, _ and -.")
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -83,12 +100,14 @@ class Chapter:
             file, picture = f"{name}.png", png(output)
             (self.folder / file).write_bytes(picture)
             shown: Any = Image(picture, alt=caption)
+        elif isinstance(output, str):
+            file, show = f"{name}.txt", False
+            (self.folder / file).write_text(output, encoding="utf-8")
         else:
             file, named = f"{name}.csv", any(output.index.names)
             write_csv(output.reset_index(drop=not named), self.folder / file)
-            shown = HTML(
-                output.to_html(index=named, float_format="{:.3f}".format, na_rep="–", border=0)
-            )
+            style = {"float_format": "{:.3f}".format, "na_rep": "–", "border": 0}
+            shown = _literal(output.to_html(index=named, **style) if show else "")
         self.captions[file] = caption
         listing = pd.DataFrame(self.captions.items(), columns=["file", "caption"])
         listing.to_csv(self.folder / MANIFEST, index=False)

@@ -76,14 +76,14 @@ class Decoder(nn.Module):
 def decoding_loss(split: Split, decoded: Tensor, index: Tensor, done: float) -> Tensor:
     """−log P(y | h(decoded)) on some training cases, when the share `done` of a fit is over.
 
-    At first g must also return the true features. Without that start, a head that takes a maximum
+    At first g must return the true features. Without that start, a head that takes a maximum
     passes no gradient to some concepts, and the fit stays far below the best decoder.
     """
     features, y = split.tensors
     loss = label_loss(split.head(decoded), y[index])
-    if done < WARM_UP:
+    if (share := done / WARM_UP) < 1:
         true = features[index]
-        loss = loss + 3 * (1 - done / WARM_UP) * (decoded - true).square().mean() / true.var()
+        loss = share**2 * loss + 3 * (1 - share) * (decoded - true).square().mean() / true.var()
     return loss
 
 

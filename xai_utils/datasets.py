@@ -21,7 +21,8 @@ class Table:
     units: np.ndarray  # for each feature, the column that it came from
     train: pd.DataFrame  # every column but the label, with its text and its missing values
     test: pd.DataFrame
-    notes: list[str]  # what was done to it, in sentences
+    on_rows: list[str]  # what was done to it, in sentences
+    on_columns: list[str]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -2,19 +2,36 @@
 
 import csv
 import json
+import os
 import platform
 import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import nbformat
+
 PROFILES = ("quick", "full")
 MANIFEST = "captions.csv"
 RECORD = "run.json"
+CLAIMS = "claims.csv"
+LAST = "_findings"  # the notebook that reads the others' tables, and gathers their claims
 RECORDED = (
     "xai-compendium", "torch", "numpy", "scipy", "pandas", "scikit-learn",
     "captum", "shap", "lime", "matplotlib", "papermill",
 )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Result:
+    """An executed notebook with the files that it saved. It can travel between machines."""
+
+    notebook: nbformat.NotebookNode
+    files: dict[str, bytes]
+    seconds: float
+    cell_seconds: list[float]
 
 
 def captions(folder: Path) -> dict[str, str]:
@@ -25,27 +42,35 @@ def captions(folder: Path) -> dict[str, str]:
         return {Path(row["file"]).name: row["caption"] for row in csv.DictReader(file)}
 
 
-def publish(notebook: Path, saved: Path, out: Path, record: dict[str, Any]) -> None:
-    """Move a finished notebook and what it saved into `out`, and bring the index up to date.
+def publish(name: str, result: Result, out: Path, record: dict[str, Any]) -> None:
+    """Put a finished notebook and what it saved into `out`, and bring the index up to date.
 
-    Each file is replaced in one step. Of the others, only the notebook's former outputs go.
+    Of the other files there, only the notebook's former outputs go.
     """
-    folder = out / "figures" / notebook.stem
-    folder.mkdir(parents=True, exist_ok=True)
-    (out / "notebooks").mkdir(exist_ok=True)
-    dropped = captions(folder).keys() - captions(saved).keys()
-    for file in saved.iterdir():
-        file.replace(folder / file.name)
-    for name in dropped:
-        (folder / name).unlink(missing_ok=True)
-    notebook.replace(out / "notebooks" / notebook.name)
-    versions = {"python": platform.python_version()} | {name: version(name) for name in RECORDED}
-    _write(folder / RECORD, json.dumps(record | {"versions": versions}, indent=1) + "\n")
-    _write(out / "figures" / "README.md", index(out / "figures"))
+    figures = out / "figures"
+    former = captions(figures / name)
+    versions = {"python": platform.python_version()} | {n: version(n) for n in RECORDED}
+    record = record | {
+        "seconds": round(result.seconds, 1),
+        "cell_seconds": result.cell_seconds,
+        "cores": os.cpu_count(),
+        "versions": versions,
+    }
+    saved = result.files | {RECORD: f"{json.dumps(record, indent=1)}\n".encode()}
+    files = {f"figures/{name}/{file}": content for file, content in saved.items()}
+    files[f"notebooks/{name}.ipynb"] = f"{nbformat.writes(result.notebook)}\n".encode()
+    if name.endswith(LAST) and CLAIMS in saved:
+        files[f"figures/{CLAIMS}"] = saved[CLAIMS]
+    write(out, files)
+    for file in former.keys() - saved.keys():
+        (figures / name / file).unlink(missing_ok=True)
+    write(figures, {"README.md": index(figures).encode()})
 
 
 def index(figures: Path) -> str:
     lines = ["# Figures and tables", "", "Written by `xai-compendium run`."]
+    if (figures / CLAIMS).is_file():
+        lines[-1] += f" [{CLAIMS}]({CLAIMS}) has every published claim with its verdict."
     for path in sorted(figures.glob(f"*/{RECORD}")):
         name, record = path.parent.name, json.loads(path.read_text(encoding="utf-8"))
         lines += [
@@ -60,7 +85,13 @@ def index(figures: Path) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _write(path: Path, text: str) -> None:
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".staging-") as folder:
-        Path(folder, path.name).write_text(text, encoding="utf-8")
-        Path(folder, path.name).replace(path)
+def write(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write all files aside first, so that a full disk costs nothing; then swap each in."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".staging-") as staging:
+        drafts = {Path(staging, str(k)): folder / name for k, name in enumerate(files)}
+        for (draft, final), content in zip(drafts.items(), files.values(), strict=True):
+            final.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(content)
+        for draft, final in drafts.items():
+            draft.replace(final)

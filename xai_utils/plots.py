@@ -17,7 +17,7 @@ from .attribution import METHODS
 from .evaluation import Curves
 
 WIDTH = 9.0  # inches: a page
-INK, GREY = "#222222", "#8c8c8c"
+INK, GREY, RED, BLUE = "#222222", "#8c8c8c", "#b2182b", "#2166ac"
 # Okabe and Ito's and Paul Tol's colours, which stay apart under colour blindness.
 NEUTRAL = ("#004488", "#DDAA33", "#BB5566", "#6699CC", GREY)
 COLOURS = {
@@ -33,6 +33,22 @@ COLOURS = {
     "kernel_shap": "#D55E00",
     "shapley": "#0072B2",
     "random": GREY,
+    "vibi": "#AA3377",
+    "l2x": "#EE99AA",
+    "real_x": "#117733",
+    "conceptshap": "#0072B2",
+    "ace": "#D55E00",
+    "kmeans": "#44AA99",
+    "pca": "#DDAA33",
+}
+TITLES = {name: method.label for name, method in METHODS.items()} | {
+    "vibi": "VIBI",
+    "l2x": "L2X",
+    "real_x": "REAL-X",
+    "conceptshap": "ConceptSHAP",
+    "ace": "ACE",
+    "kmeans": "k-means",
+    "pca": "PCA",
 }
 THEME: dict[Any, Any] = {
     "figure.dpi": 110,
@@ -47,9 +63,20 @@ THEME: dict[Any, Any] = {
 }
 
 
+def title(name: Any) -> str:
+    """A method's name as printed, or any other name as it is."""
+    return TITLES.get(name, str(name))
+
+
+def text(words: Any, width: int = 60) -> str:
+    """A reader's own words for a plot: dollar signs start no formula, and the end may be cut."""
+    words = " ".join(str(words).split())
+    return (words if len(words) <= width else f"{words[: width - 1]}…").replace("$", r"\$")
+
+
 def label(name: Any) -> str:
-    """A method's name as printed. Any other name stays text, even with dollar signs."""
-    return METHODS[name].label if name in METHODS else str(name).replace("$", r"\$")
+    """`title`, for a plot."""
+    return title(name).replace("$", r"\$")
 
 
 def colour(name: Any, position: int = 0) -> str:
@@ -109,15 +136,15 @@ def gallery(x: np.ndarray, heatmaps: Mapping[str, np.ndarray], titles: Sequence[
             for ax, case, relevance in zip(row, x, maps, strict=True):
                 heat = series(ax, case, relevance)
             row[0].set_ylabel(label(name).replace(" ", "\n", 1))
-        for top, bottom, title in zip(axes[0], axes[-1], titles, strict=True):
-            top.set_title(label(title))
+        for top, bottom, case_title in zip(axes[0], axes[-1], titles, strict=True):
+            top.set_title(text(case_title, 36))
             bottom.set_xlabel("time step")
     else:
         side = min(1.5, 0.92 * WIDTH / (len(heatmaps) + 1)) + 0.3 / len(x)
         figure, axes = grid(len(x), len(heatmaps) + 1, side, squeeze=False)
-        for i, (row, title) in enumerate(zip(axes, titles, strict=True)):
+        for i, (row, case_title) in enumerate(zip(axes, titles, strict=True)):
             image(row[0], x[i])
-            row[0].set_ylabel(label(title))
+            row[0].set_ylabel(text(case_title, 36).replace(": ", ":\n", 1))
             for ax, maps in zip(row[1:], heatmaps.values(), strict=True):
                 heat = image(ax, x[i], maps[i])
         for ax, name in zip(axes[0], ["Input", *heatmaps], strict=True):
@@ -125,6 +152,22 @@ def gallery(x: np.ndarray, heatmaps: Mapping[str, np.ndarray], titles: Sequence[
     figure.colorbar(
         heat, ax=axes, label="relevance ÷ largest", ticks=[-1, 0, 1], aspect=40, pad=0.01
     )
+    return figure
+
+
+def bars(names: Sequence[str], values: Mapping[str, np.ndarray], titles: Sequence[str]) -> Figure:
+    """A table's values by method, (cases, units): one row a case, with the first method's top 8."""
+    height = 0.7 + 0.2 * min(8, len(names))
+    figure, axes = grid(len(titles), len(values), height, sharey="row", squeeze=False)
+    for i, (row, case) in enumerate(zip(axes, titles, strict=True)):
+        top = np.argsort(np.abs(next(iter(values.values()))[i]))[-8:]
+        for ax, (method, found) in zip(row, values.items(), strict=True):
+            ax.barh(range(len(top)), found[i, top], color=np.where(found[i, top] > 0, RED, BLUE))
+            ax.axvline(0, color=INK, linewidth=0.8)
+            ax.locator_params("x", nbins=4)
+            ax.set(title=f"{label(method)}\n{text(case, 32)}")
+        row[0].set_yticks(range(len(top)), [text(names[j], 30) for j in top])
+    figure.supxlabel("value for the predicted class", size=10)
     return figure
 
 

@@ -97,6 +97,11 @@ class _Ridge:
         return np.nan  # lime asks for it, and nothing here uses it
 
 
+def _by_unit(pairs: list[tuple[int, float]]) -> list[float]:
+    """lime lists (unit, weight) by size."""
+    return [weight for _, weight in sorted(pairs)]
+
+
 def lime(game: Game, budget: int | None = None, kernel_width: float = 0.25) -> np.ndarray:
     """A weighted ridge fit to random masks (Ribeiro et al., 2016), by the lime library.
 
@@ -120,8 +125,7 @@ def lime(game: Game, budget: int | None = None, kernel_width: float = 0.25) -> n
             _, weights, *_ = surrogate.explain_instance_with_data(
                 masks.astype(float), change, distance, 0, game.d, "none", _Ridge()
             )
-            units, weights = zip(*weights, strict=True)
-            values[case, list(units)] = weights
+            values[case] = _by_unit(weights)
     return values
 
 
@@ -153,8 +157,7 @@ def lime_tabular(game: Game, budget: int | None = None) -> np.ndarray:
         found = explainer.explain_instance(
             game.x[case], change, num_samples=count + 1, model_regressor=_Ridge()
         )
-        units, weights = zip(*found.local_exp[1], strict=True)
-        values[case, list(units)] = weights
+        values[case] = _by_unit(found.local_exp[1])
     return values
 
 

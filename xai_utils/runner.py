@@ -1,35 +1,27 @@
-"""Run the notebooks with papermill, each in a staging folder until it has succeeded."""
+"""Which notebooks to run, with which parameters, in what order, and where their outputs go."""
 
-import os
-import sys
-import tempfile
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import nbformat
-import papermill
-from jupyter_client.kernelspec import KernelSpec
-from jupyter_client.manager import AsyncKernelManager
-from nbclient.exceptions import DeadKernelError
 
 from .checks import choice
-from .outputs import PROFILES, publish
+from .kernel import NotebookFailed, execute
+from .outputs import LAST, PROFILES, Result, publish, write
+from .parallel import spread
 from .parameters import declared
-from .paths import HOME, RUNNER
+from .paths import EARLIER, HOME
 
-KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
-
-
-class NotebookFailed(Exception):
-    """A run that stopped. The outputs of the last good run are still in place."""
+AUDIT = "notebooks/audit.ipynb"
 
 
 @dataclass(frozen=True)
 class Job:
     source: Path
+    content: bytes
     defaults: dict[str, Any]
     changed: dict[str, Any]
 
@@ -39,13 +31,20 @@ def plan(names: Sequence[str], profile: str, settings: Mapping[str, str]) -> lis
 
     They come from ./notebooks if it holds numbered ones, and otherwise from the installation.
     """
-    choice("profile", profile, PROFILES)
     numbered = "notebooks/[0-9][0-9]_*.ipynb"
-    paths = sorted(Path.cwd().glob(numbered)) or sorted(HOME.glob(numbered))
+    home = Path.cwd() if any(Path.cwd().glob(numbered)) else HOME
+    paths = sorted(home.glob(numbered))
     short = {a: p.stem for p in paths for a in (p.stem[:2], p.stem[:2].lstrip("0"), p.stem[3:])}
+    paths += home.glob(AUDIT)
     stems = [Path(name).name.removesuffix(".ipynb") for name in names]
     wanted = {choice("notebook", short.get(s.lower(), s), [p.stem for p in paths]) for s in stems}
-    known = {p: declared(nbformat.read(p, 4)) for p in paths if p.stem in wanted or not names}
+    return jobs_for([p for p in paths if p.stem in wanted or not names], profile, settings)
+
+
+def jobs_for(paths: Sequence[Path], profile: str, settings: Mapping[str, str]) -> list[Job]:
+    choice("profile", profile, PROFILES)
+    contents = {path: path.read_bytes() for path in paths}
+    known = {p: declared(nbformat.reads(text.decode(), 4)) for p, text in contents.items()}
     if "profile" in settings:
         raise ValueError("Choose the profile with --profile, not with -p.")
     for name in settings:
@@ -54,7 +53,7 @@ def plan(names: Sequence[str], profile: str, settings: Mapping[str, str]) -> lis
     for path, found in known.items():
         values = {name: found[name].parse(text) for name, text in given.items() if name in found}
         changed = {name: value for name, value in values.items() if value != found[name].default}
-        jobs.append(Job(path, {name: p.default for name, p in found.items()}, changed))
+        jobs.append(Job(path, contents[path], {n: p.default for n, p in found.items()}, changed))
     return jobs
 
 
@@ -71,72 +70,45 @@ def destination(jobs: list[Job], profile: str, out: Path | None) -> Path:
     return out.resolve()
 
 
-def _this_python(env: dict[str, str]) -> type[AsyncKernelManager]:
-    """Whatever kernel a notebook names, it gets the interpreter that is running now."""
-    # Without capture, what the kernel writes to its real stderr (progress) reaches the terminal.
-    options = ["--IPKernelApp.capture_fd_output=False", "--IPKernelApp.log_level=CRITICAL"]
-    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", *options]
-    escaped = {name: value.replace("$", "$$") for name, value in env.items()}  # else expanded
+def run(
+    jobs: list[Job],
+    profile: str,
+    out: Path,
+    env: dict[str, str],
+    workers: int = 1,
+    scheduler: str | None = None,
+) -> Iterator[tuple[str, Result]]:
+    """Publish each notebook in `out` once it has succeeded, and yield its name and result.
 
-    class Manager(AsyncKernelManager):
-        kernel_spec = KernelSpec(argv=argv, language="python", env=escaped)
-
-    return Manager
-
-
-def execute(job: Job, profile: str, out: Path) -> float:
-    """Run one notebook and publish it in `out`. Returns the seconds that it took."""
-    name, start, source = job.source.stem, time.perf_counter(), job.source.read_bytes()
+    Notebooks run side by side, except that those after the training wait for its cached models,
+    and the findings wait, on this machine, for the tables of the rest.
+    """
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out, prefix=".staging-") as staging:
-        saved, result = Path(staging, "figures"), Path(staging, job.source.name)
-        saved.mkdir()
-        try:
-            notebook = papermill.execute_notebook(
-                nbformat.reads(source.decode(), 4),
-                None,
-                job.changed,
-                kernel_name="python3",
-                language="python",
-                kernel_manager_class=_this_python({RUNNER: str(saved)}),
-                progress_bar={"desc": name, "leave": False, "disable": None},
-            )
-        except papermill.PapermillExecutionError as error:
-            raise NotebookFailed(_describe(name, error)) from None
-        except DeadKernelError:
-            raise NotebookFailed(
-                f"{name} failed: its kernel died, perhaps out of memory."
-            ) from None
-        if any(o.output_type == "error" for c in notebook.cells for o in c.get("outputs", [])):
-            raise NotebookFailed(f"{name} exited before its last cell.")  # papermill allows exit(0)
-        seconds = time.perf_counter() - start
-        cells = [
-            round(c.metadata.papermill.duration, 2) for c in notebook.cells if c.cell_type == "code"
-        ]
-        nbformat.write(_portable(notebook), result)
-        if out == job.source.parent.parent and job.source.read_bytes() != source:
-            raise NotebookFailed(f"{name} was edited while it ran, so it is not replaced.")
-        record = {
-            "profile": profile,
-            "parameters": job.defaults | job.changed,
-            "seconds": round(seconds, 1),
-            "cell_seconds": cells,
-            "cores": os.cpu_count(),
-        }
-        publish(result, saved, out, record)
-    return seconds
+    env = env | {EARLIER: str(out / "figures")}
+    if workers > 1 or scheduler:
+        env["OMP_WAIT_POLICY"] = "PASSIVE"  # idle threads would spin on cores that others need
+
+    def stage(job: Job) -> tuple[bool, bool]:
+        return job.source.stem.endswith(LAST), job.source.stem > "02_training"
+
+    for (last, _), group in groupby(jobs, stage):
+        some = list(group)
+        tasks = [(job.source.stem, job.content, job.changed, env) for job in some]
+        results = spread(execute, tasks, *(() if last else (workers, scheduler)))
+        for job, result in zip(some, results, strict=True):
+            name = job.source.stem
+            if out == job.source.parent.parent and job.source.read_bytes() != job.content:
+                raise NotebookFailed(f"{name} was edited while it ran, so it is not replaced.")
+            record = {"profile": profile, "parameters": job.defaults | job.changed}
+            publish(name, result, out, record)
+            yield name, result
 
 
-def _describe(name: str, error: papermill.PapermillExecutionError) -> str:
-    code = "\n".join(f"    {line}" for line in error.source.splitlines())
-    return f"{name} failed in cell In [{error.exec_count}]:\n{code}\n{error.ename}: {error.evalue}"
-
-
-def _portable(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
-    """Without this machine's kernel, paths and clock."""
-    notebook.metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
-    for cell in notebook.cells:
-        cell.metadata = {
-            k: v for k, v in cell.metadata.items() if v and k not in ("papermill", "execution")
-        }
-    return notebook
+def lay_out(folder: Path) -> tuple[int, list[str]]:
+    """Copy the notebooks, their results and the docs. Returns how many, and the files kept."""
+    patterns = ("notebooks/*.ipynb", "figures/**/*.*", "docs/*.md", "data/README.md")
+    paths = sorted(path for pattern in patterns for path in HOME.glob(pattern))
+    files = {str(path.relative_to(HOME)): path.read_bytes() for path in paths}
+    new = {name: content for name, content in files.items() if not (folder / name).exists()}
+    write(folder, new)
+    return len(new), [n for n in files if n not in new and (folder / n).read_bytes() != files[n]]

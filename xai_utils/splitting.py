@@ -81,7 +81,7 @@ class Split:
         predicted = logits > 0 if self.y_train.ndim == 2 else logits.argmax(1)
         return self._hits(predicted.cpu().numpy())
 
-    def _hits(self, predicted: np.ndarray) -> np.ndarray:
+    def _hits(self, predicted: Any) -> np.ndarray:
         y = self.y_held_out
         hits = (predicted == y) / y.size
         return hits if y.ndim == 2 else hits[:, None] * np.eye(self.classes)[y]
@@ -163,9 +163,9 @@ def split(
     gain = (found.correct(found._logits) - found.guessed).sum(1)
     if gain.sum() <= 1.96 * gain.std() * len(gain) ** 0.5:
         raise ValueError(
-            f"The model is no better than chance on the {len(gain)} held-out cases: its accuracy is "
-            f"{found.accuracy:.3f} and guessing gets {found.guessed.sum():.3f}. Completeness is a "
-            "share of the difference, so it is undefined."
+            f"The model is no better than chance on the {len(gain)} held-out cases: its accuracy "
+            f"is {found.accuracy:.3f} and guessing gets {found.guessed.sum():.3f}. Completeness is "
+            "a share of the difference, so it is undefined."
         )
     return found
 

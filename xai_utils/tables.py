@@ -51,8 +51,8 @@ def load_table(path: Path, label: str | None) -> Dataset:
             treated[name] = "Categories, each column one unit, with missing as a category"
     if not features:
         raise ValueError(f"{path.name} has no column to learn from, beside the label.")
-    for how, names in pd.Series(list(treated), list(treated.values())).groupby(level=0):
-        notes.append(f"{how}: {', '.join(names)}.")
+    by_treatment = pd.Series(list(treated), list(treated.values())).groupby(level=0)
+    on_columns = [f"{how}: {', '.join(names)}." for how, names in by_treatment]
 
     widths = [part.shape[1] for part in features.values()]
     limit(path.name, 4 * len(y) * sum(widths))
@@ -63,7 +63,8 @@ def load_table(path: Path, label: str | None) -> Dataset:
     arrays = {"x_train": x[~test], "y_train": y[~test], "x_test": x[test], "y_test": y[test]}
     data = Dataset.from_arrays(path.stem, arrays, feature_names=list(x))
     units = np.repeat(np.arange(len(widths)), widths)
-    return replace(data, table=Table(list(features), units, raw[~test], raw[test], notes))
+    table = Table(list(features), units, raw[~test], raw[test], notes, on_columns)
+    return replace(data, table=table)
 
 
 def _labels(text: pd.Series, numeric: pd.Series | None) -> pd.Series:

@@ -38,9 +38,9 @@ def _tcav_scores(slopes: list[np.ndarray], vectors: np.ndarray) -> np.ndarray:
 def tcav(split: Split, examples: Any, others: Any, sets: int = 10, seed: int = 0) -> pd.DataFrame:
     """One row a class: the TCAV `score` of a concept, that of `random` concepts, and Welch's `p`.
 
-    `others` are dealt into `sets` random sets. A concept vector is the normal of a linear classifier
-    between the `examples` and one set; a random one, between two sets. A case is described by each
-    channel's largest value over the patches.
+    `others` are dealt into `sets` random sets. A concept vector is the normal of a linear
+    classifier between the `examples` and one set; a random one, between two sets. A case is
+    described by each channel's largest value over the patches.
     """
     concept, rest = split.features(examples).max(1), split.features(others).max(1)
     if len(rest) < 2 * whole("sets", sets, least=3):
