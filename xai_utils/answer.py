@@ -94,8 +94,10 @@ def _advice(
 def _survival(
     useful: list[str], leaders: list[str], useful2: list[str], leaders2: list[str]
 ) -> str:
-    if set(useful) == set(useful2) and set(leaders) == set(leaders2):
-        return "Yes: the same methods beat chance, and the same ones lead."
+    joined = [name for name in leaders2 if name not in leaders]
+    if set(useful) == set(useful2) and set(leaders) <= set(leaders2):
+        also = f", now level with {listed(joined)}" if joined else ""
+        return f"Yes: the same methods beat chance, and the same ones lead{also}."
     word = "In part" if set(leaders) & set(leaders2) else "No"
     text = f"{word}. In the lead before: {listed(leaders)}. Now: {listed(leaders2)}."
     if lost := [name for name in useful if name not in useful2]:

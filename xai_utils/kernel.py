@@ -1,5 +1,6 @@
 """One notebook through papermill, in a kernel of the calling interpreter."""
 
+import logging
 import sys
 import tempfile
 import time
@@ -16,7 +17,7 @@ from .outputs import Result
 from .paths import RUNNER
 
 KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
-BAD_INPUT = ("ValueError", "FileNotFoundError")
+BAD_INPUT = ("ValueError", "TypeError", "FileNotFoundError")
 
 
 class NotebookFailed(Exception):
@@ -49,6 +50,8 @@ def _this_python(env: dict[str, str]) -> type[AsyncKernelManager]:
 
 def execute(name: str, source: bytes, parameters: dict[str, Any], env: dict[str, str]) -> Result:
     """It writes nowhere but in the cache and a temporary folder."""
+    # It calls a parameter of type `X | None` unknown. The names have been checked already.
+    logging.getLogger("papermill").setLevel(logging.ERROR)
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as saved:
         try:

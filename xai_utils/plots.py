@@ -10,6 +10,7 @@ import pandas as pd
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 from matplotlib.image import AxesImage
 from PIL import Image as Pillow
 
@@ -50,7 +51,10 @@ TITLES = {name: method.label for name, method in METHODS.items()} | {
     "kmeans": "k-means",
     "pca": "PCA",
 }
+# For a reader's names in scripts that matplotlib's own font lacks.
+FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI")
 THEME: dict[Any, Any] = {
+    "font.family": ["DejaVu Sans", *sorted(set(FONTS) & set(get_font_names()))],
     "figure.dpi": 110,
     "figure.constrained_layout.use": True,
     "font.size": 9.5,

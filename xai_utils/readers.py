@@ -2,6 +2,7 @@
 
 import csv
 import re
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -70,11 +71,13 @@ def read_ucr(path: Path) -> Series:
 def read_ts(path: Path) -> Series:
     from aeon.datasets import load_from_ts_file
 
-    cases, labels = load_from_ts_file(str(path), encoding="utf-8-sig")
-    with path.open(encoding="utf-8-sig") as lines:  # aeon lowers the case of the labels
-        declared = next(
-            (line for line in lines if line.lower().lstrip().startswith("@classlabel")), ""
-        )
+    lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+    with tempfile.TemporaryDirectory() as folder:  # aeon takes an empty line for a case
+        filled = Path(folder, "filled.ts")
+        filled.write_text("\n".join(filter(None, lines)), encoding="utf-8")
+        cases, labels = load_from_ts_file(str(filled), encoding="utf-8")
+    # It also lowers the case of the labels.
+    declared = next((line for line in lines if line.lower().startswith("@classlabel")), "")
     names = {name.lower(): name for name in declared.split()[2:]}
     return cases, [names.get(label, label) for label in labels]
 

@@ -3,7 +3,7 @@
 import csv
 import zipfile
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +13,7 @@ from .checks import GIB, choice, limit
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 USUAL_LABELS = ("label", "class", "target", "y")
 MAX_BYTES, MAX_COLUMNS = GIB // 4, 4096
+AS_TEXT = {"header": None, "dtype": str, "na_filter": False, "engine": "openpyxl"}
 Rows = Iterator[tuple[int, list[str]]]
 
 
@@ -40,7 +41,10 @@ def read_sheet(path: Path, label: str | None) -> tuple[pd.DataFrame, str]:
             raise _no_label(path, label, [row for top, _ in readings for _, row in top[:5]])
         _, number, at = max(found)
         top, rest = readings[-number]
-        cells = _under(path, top[-at][1], chain(top[1 - at :], rest))
+        line, header = top[-at]
+        if "" in header and path.suffix.lower() == ".xlsx":
+            header = _with_formulas(path, -number, line, header)
+        cells = _under(path, header, chain(top[1 - at :], rest))
     except UnicodeDecodeError:
         raise ValueError(f"{path.name} is not UTF-8 text: save it as 'CSV UTF-8'.") from None
     except (csv.Error, zipfile.BadZipFile, KeyError) as error:
@@ -56,12 +60,16 @@ def _readings(path: Path) -> list[Rows]:
     if path.suffix.lower() == ".xlsx":
         with zipfile.ZipFile(path) as archive:
             limit(path.name, sum(member.file_size for member in archive.infolist()), MAX_BYTES)
-        sheets = pd.read_excel(
-            path, None, header=None, dtype=str, na_filter=False, engine="openpyxl"
-        )
+        sheets = pd.read_excel(path, None, **AS_TEXT)
         return [_filled(enumerate(sheet.to_numpy().tolist(), 1)) for sheet in sheets.values()]
     limit(path.name, path.stat().st_size, MAX_BYTES)
     return [_filled(_split(path, separator)) for separator in "\t;,|"]
+
+
+def _with_formulas(path: Path, sheet: int, line: int, header: list[str]) -> list[str]:
+    """A script that writes the name "=1+1" stores it as a formula, which has no value."""
+    rows = pd.read_excel(path, sheet, nrows=line, engine_kwargs={"data_only": False}, **AS_TEXT)
+    return [a or b.strip() for a, b in zip_longest(header, rows.iloc[line - 1], fillvalue="")]
 
 
 def _split(path: Path, separator: str) -> Rows:

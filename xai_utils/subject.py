@@ -28,7 +28,7 @@ from .units import unit_map
 MAX_UNITS, MAX_CASES = 2048, 5000
 TRAINING_ROWS, TEST_CASES = 50_000, 10_000  # a longer table or test set is sampled
 WINDOWS, PATCHES = 32, 7  # by default: the most in a series, and along an image's longer side
-KERNEL_UNITS = 200  # past which KernelSHAP's solve takes far longer than its model calls
+MANY_UNITS = 200  # past which the regressions take far longer than the model calls
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -49,12 +49,18 @@ class Subject:
     skilled: bool  # better than the majority class, by a one-sided paired sign test at 5%
     notes: list[str]
 
+    @property
+    def budget(self) -> int:
+        """The model rows a case that the sampling methods get by default."""
+        d = len(self.unit_names)
+        return max(256, min(10 * d, 10 * MANY_UNITS), 3 * d)
+
     def methods(self) -> tuple[list[str], list[str]]:
         """The methods to try by default, and a sentence on each that is left out."""
         methods, notes = ["shapley", "kernel_shap", "lime", "occlusion"], []
-        if len(self.unit_names) > KERNEL_UNITS:
+        if len(self.unit_names) > MANY_UNITS:
             methods.remove("kernel_shap")
-            notes.append(f"kernel_shap is left out: it is slow past {KERNEL_UNITS} units.")
+            notes.append(f"kernel_shap is left out: it is slow past {MANY_UNITS} units.")
         gradient = ["integrated_gradients", "deeplift", "lrp", "saliency"]
         for method in gradient if isinstance(self.model, nn.Module) else []:
             try:
@@ -162,12 +168,15 @@ def _units(data: Dataset, size: Any) -> tuple[np.ndarray, list[str]]:
         return _named(unit_map(shape), data.feature_names or [f"x{j}" for j in range(shape[0])])
     most = WINDOWS if data.kind == "series" else PATCHES
     units = unit_map(shape, math.ceil(max(shape[1:]) / most) if size is None else size)
-    axes = ["steps"] if data.kind == "series" else ["rows", "columns"]
-    where = pd.DataFrame(np.indices(shape).reshape(len(shape), -1).T, columns=["channels", *axes])
+    axes = ["step"] if data.kind == "series" else ["row", "column"]
+    where = pd.DataFrame(np.indices(shape).reshape(len(shape), -1).T, columns=["channel", *axes])
     spans = where.groupby(units.ravel()).agg(["min", "max"])
-    if (spans["channels", "max"] - spans["channels", "min"] < shape[0] - 1).any():
-        axes = ["channels", *axes]
-    parts = [[f"{a} {low}–{high}" for low, high in spans[a].to_numpy()] for a in axes]
+    if (spans["channel", "max"] - spans["channel", "min"] < shape[0] - 1).any():
+        axes = ["channel", *axes]
+    parts = [
+        [f"{a}s {low}–{high}" if high > low else f"{a} {low}" for low, high in spans[a].to_numpy()]
+        for a in axes
+    ]
     return _named(units, [", ".join(part) for part in zip(*parts, strict=True)])
 
 

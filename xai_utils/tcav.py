@@ -48,9 +48,10 @@ def tcav(split: Split, examples: Any, others: Any, sets: int = 10, seed: int = 0
     groups = np.array_split(np.random.default_rng(seed).permutation(rest), sets)
 
     def normal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        sides = np.arange(len(a) + len(b)) < len(a)
-        line = RidgeClassifier(class_weight="balanced").fit(np.vstack([a, b], dtype=float), sides)
-        return line.coef_.ravel()
+        both = np.vstack([a, b], dtype=float)
+        # A penalty as large as the data's spread, or the normal follows channels that hardly vary.
+        line = RidgeClassifier(len(both) * both.var(0).sum() + 1e-12, class_weight="balanced")
+        return line.fit(both, np.arange(len(both)) < len(a)).coef_.ravel()
 
     slopes = _slopes(split)
     real = _tcav_scores(slopes, np.stack([normal(concept, group) for group in groups]))
