@@ -125,3 +125,14 @@ def test_a_failed_download_says_what_to_do(monkeypatch):
     monkeypatch.setattr("aeon.datasets.load_classification", offline)
     with pytest.raises(ConnectionError, match="FordB_TRAIN"):
         xai.load("fordb")
+
+
+def test_images_with_their_channels_last_or_none(tmp_path, rng):
+    x, y = rng.random((4, 8, 8, 3), np.float32), np.array([[0], [1], [0], [1]])
+    np.savez(tmp_path / "last.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+    data = xai.load(tmp_path / "last.npz")
+    np.testing.assert_array_equal(data.x_test, x.transpose(0, 3, 1, 2))
+    assert data.y_test.tolist() == [0, 1, 0, 1]
+    np.savez(tmp_path / "none.npz", x_train=x[..., 0], y_train=y, x_test=x[..., 0], y_test=y)
+    with pytest.raises(ValueError, match="could be grey images or series"):
+        xai.load(tmp_path / "none.npz")

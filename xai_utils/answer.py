@@ -94,6 +94,8 @@ def _advice(
 def _survival(
     useful: list[str], leaders: list[str], useful2: list[str], leaders2: list[str]
 ) -> str:
+    if not leaders and not leaders2:
+        return "Yes: no method beats chance there either."
     joined = [name for name in leaders2 if name not in leaders]
     if set(useful) == set(useful2) and set(leaders) <= set(leaders2):
         also = f", now level with {listed(joined)}" if joined else ""

@@ -80,6 +80,8 @@ def _environment(arguments: argparse.Namespace) -> dict[str, str]:
     # A count of threads decides how sums are rounded, so it is the same wherever a notebook runs.
     threads = os.environ.get("OMP_NUM_THREADS") or "2"
     pools = {f"{pool}_NUM_THREADS": threads for pool in ("OMP", "MKL", "OPENBLAS")}
+    if arguments.jobs > 1 or arguments.scheduler:
+        pools["OMP_WAIT_POLICY"] = "PASSIVE"  # idle threads would spin on cores that others need
     return pools | {DEVICE: device}
 
 

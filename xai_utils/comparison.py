@@ -72,7 +72,8 @@ class Comparison:
                 ink = plots.colour(row.method, k)
                 last.plot([row.model_rows] * 2, [row.low, row.high], color=ink)
                 last.plot(row.model_rows, row.mean, "o", color=ink)
-            last.set(xscale="log", xlabel="model rows a case", ylabel=self.metrics[0], title="cost")
+            last.set(xscale="log", xlabel="model rows a case", title="cost")
+            last.set_ylabel(self.metrics[0].replace("_auc", " AUC"))
             plots.legend(figure)
         return figure
 

@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Any
 
 import nbformat
@@ -37,13 +38,17 @@ class NotebookFailed(Exception):
 
 def _this_python(env: dict[str, str]) -> type[AsyncKernelManager]:
     """Whatever kernel a notebook names, it gets the interpreter that is running now."""
-    # Without capture, what the kernel writes to its real stderr (progress) reaches the terminal.
+    # Without capture, the kernel's real stdout can carry progress to the terminal. Its real stderr
+    # has only the noise of libraries that shut down.
     options = ["--IPKernelApp.capture_fd_output=False", "--IPKernelApp.log_level=CRITICAL"]
     argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", *options]
     escaped = {name: value.replace("$", "$$") for name, value in env.items()}  # else expanded
 
     class Manager(AsyncKernelManager):
         kernel_spec = KernelSpec(argv=argv, language="python", env=escaped)
+
+        async def start_kernel(self, **settings: Any) -> None:  # type: ignore[override]
+            await super().start_kernel(stdout=sys.__stderr__, stderr=DEVNULL, **settings)
 
     return Manager
 

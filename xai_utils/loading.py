@@ -69,7 +69,22 @@ def _npz(path: Path) -> Dataset:
     except (zipfile.BadZipFile, ValueError) as error:
         raise ValueError(f"{path.name} cannot be read as plain arrays: {error}") from error
     names = arrays.get("class_names"), arrays.get("feature_names")
+    arrays = {key: _laid_out(path.name, key, values) for key, values in arrays.items()}
     return Dataset.from_arrays(path.stem, arrays, *names)
+
+
+def _laid_out(file: str, key: str, values: np.ndarray) -> np.ndarray:
+    """Labels in a column and images with their channels last, as Keras saves them."""
+    if key.startswith("y_") and values.shape[1:] == (1,):
+        return values[:, 0]
+    if key.startswith("x_") and values.ndim == 4 and values.shape[3] <= 4 < values.shape[1]:
+        return np.moveaxis(values, 3, 1)
+    if key.startswith("x_") and values.ndim == 3 and values.shape[1] == values.shape[2] >= 8:
+        raise ValueError(
+            f"{file}: {key} of shape {values.shape} could be grey images or series. For images, "
+            "save x[:, None]; for series, use a .ts file or Dataset.from_arrays."
+        )
+    return values
 
 
 def _series(name: str, train: Series, test: Series) -> Dataset:

@@ -217,14 +217,12 @@ def curves(ax: Axes, by_method: Mapping[str, Curves], kind: str) -> None:
 
 
 def png(figure: Figure) -> bytes:
-    """Close a figure, and return it in 256 colours, which takes a third of the space."""
+    """Close a figure, and return it in 256 colours, a third of the size, unless that would show."""
     full, small = io.BytesIO(), io.BytesIO()
     figure.savefig(full, format="png", dpi=THEME["figure.dpi"], facecolor="white")
     plt.close(figure)
-    colours = (
-        Pillow.open(full)
-        .convert("RGB")
-        .quantize(method=Pillow.Quantize.MAXCOVERAGE, dither=Pillow.Dither.NONE)
-    )
-    colours.save(small, format="png", optimize=True)
+    true = Pillow.open(full).convert("RGB")
+    few = true.quantize(method=Pillow.Quantize.MAXCOVERAGE, dither=Pillow.Dither.NONE)
+    error = np.abs(np.asarray(few.convert("RGB"), int) - np.asarray(true)).max()
+    (few if error <= 12 else true).save(small, format="png", optimize=True)
     return small.getvalue()

@@ -12,5 +12,5 @@ from .paths import RUNNER
 
 def progress(items: Iterable[Any] | None, label: str, total: int | None = None) -> tqdm:
     """A bar after two seconds. Under the runner it goes to the terminal, not into the notebook."""
-    where = {"file": sys.__stderr__, "position": 1, "disable": None} if RUNNER in os.environ else {}
+    where = {"file": sys.__stdout__, "position": 1, "disable": None} if RUNNER in os.environ else {}
     return tqdm(items, label, total, delay=2, leave=False, **where)

@@ -85,8 +85,6 @@ def run(
     """
     out.mkdir(parents=True, exist_ok=True)
     env = env | {EARLIER: str(out / "figures")}
-    if workers > 1 or scheduler:
-        env["OMP_WAIT_POLICY"] = "PASSIVE"  # idle threads would spin on cores that others need
 
     def stage(job: Job) -> tuple[bool, bool]:
         return job.source.stem.endswith(LAST), job.source.stem > "02_training"
