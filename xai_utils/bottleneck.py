@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def gumbel(*shape: int) -> Tensor:
-    return -(-torch.rand(shape).clamp(min=1e-20).log()).log()
+    return torch.rand(shape).clamp_(min=1e-20).log_().neg_().log_().neg_()
 
 
 def relaxed_mask(log_p: Tensor, noise: Tensor, tau: float) -> Tensor:

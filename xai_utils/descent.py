@@ -62,7 +62,6 @@ def label_loss(logits: Tensor, y: Tensor) -> Tensor:
     return nn.functional.binary_cross_entropy_with_logits(logits, y.to(logits))
 
 
-@cached
 def fit(
     network: nn.Module,
     x: np.ndarray,
@@ -79,12 +78,24 @@ def fit(
     """
     if len(x) != len(y):
         raise ValueError(f"x has {len(x)} cases, but y has {len(y)}.")
+    with seeded(seed):  # so that the cache's key does not depend on the weights that it came with
+        return _fit(_fresh(network), x, y, steps, rate, seed, device)
+
+
+def _fresh(network: nn.Module) -> nn.Module:
+    network = copy.deepcopy(network).cpu().train()
+    for layer in network.modules():
+        getattr(layer, "reset_parameters", lambda: None)()
+    return network
+
+
+@cached
+def _fit(
+    network: nn.Module, x: Any, y: Any, steps: int, rate: float, seed: int, device: Any
+) -> nn.Module:
     cases, targets = torch.as_tensor(x, dtype=torch.float32), torch.as_tensor(y)
     with seeded(seed, chosen(device)) as place:
-        network = copy.deepcopy(network).cpu().train()
-        for layer in network.modules():
-            getattr(layer, "reset_parameters", lambda: None)()
-        network.to(place)
+        network = _fresh(network).to(place)
 
         def loss(index: Tensor) -> Tensor:
             return label_loss(network(cases[index].to(place)), targets[index].to(place))

@@ -141,7 +141,7 @@ def gallery(x: np.ndarray, heatmaps: Mapping[str, np.ndarray], titles: Sequence[
                 heat = series(ax, case, relevance)
             row[0].set_ylabel(label(name).replace(" ", "\n", 1))
         for top, bottom, case_title in zip(axes[0], axes[-1], titles, strict=True):
-            top.set_title(text(case_title, 36))
+            top.set_title(text(case_title, 105 // len(x)))
             bottom.set_xlabel("time step")
     else:
         side = min(1.5, 0.92 * WIDTH / (len(heatmaps) + 1)) + 0.3 / len(x)

@@ -48,10 +48,7 @@ def fidelity(
     top = ranks(why.values) < k
     if explainer:
         q, y = explainer.approximator, why.target
-        log_p = torch.tensor(why.values).log().float()
-        with seeded(seed):
-            noise = (gumbel(len(top), k, top.shape[1]) for _ in range(whole("draws", draws)))
-            relaxed = np.stack([relaxed_mask(log_p, g, explainer.settings["tau"]) for g in noise])
+        relaxed = _relaxed(why.values, k, explainer.settings["tau"], whole("draws", draws), seed)
         sampled, hard = q.predict_proba(x, relaxed), q.predict_proba(x, top)
     else:
         baseline = evaluator.replacement if evaluator else "zero"
@@ -68,6 +65,15 @@ def fidelity(
         for name, said in readers.items()
     }
     return pd.DataFrame(agrees).rename_axis("case")
+
+
+def _relaxed(p: np.ndarray, k: int, tau: float, draws: int, seed: int) -> np.ndarray:
+    """(draws, cases, d). The noise is k times as large, so it is drawn in parts."""
+    cases, d = p.shape
+    parts = torch.tensor(p).log().float().repeat(draws, 1).split(max(1, 2**18 // (k * d)))
+    with seeded(seed):
+        masks = torch.cat([relaxed_mask(part, gumbel(len(part), k, d), tau) for part in parts])
+    return masks.view(draws, cases, d).numpy()
 
 
 def _probe(masks: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
