@@ -126,7 +126,7 @@ def test_a_large_background_is_part_of_the_key(toy):
 def test_fit_starts_afresh_and_shares_its_cache_entry(toy, tmp_path):
     x, networks = toy.x_train[:, 0], [torch.nn.Linear(32, 2) for _ in range(2)]
     before = networks[0].weight.clone()
-    first, second = (xai.fit(network, x, toy.y_train, steps=100) for network in networks)
+    first, second = (xai.fit(network, x, toy.y_train, steps=300, rate=0.1) for network in networks)
     assert torch.equal(networks[0].weight, before)
     assert torch.equal(first.weight, second.weight)
     assert len(list((tmp_path / "cache/_fit").iterdir())) == 1

@@ -109,15 +109,16 @@ class Split:
     def fields(self) -> list[tuple[slice, ...]]:
         """Each patch's receptive field, a slice for each axis of the input after its channels.
 
-        A NaN in one row of the input spoils exactly the patches that can see that row.
+        A NaN in one row of the input spoils exactly the patches that can see that row. That
+        holds on the CPU; a GPU may convolve by transforms, which spread it further.
         """
-        spans = []
+        spans, classifier = [], Classifier(self.model, device="cpu")
         for axis, length in enumerate(self.case.shape[2:], 2):
             seen = []
             for rows in np.array_split(np.arange(length), -(-length // 32)):
                 probes = self.case.repeat(len(rows), 0)
                 np.moveaxis(probes, axis, 1)[np.arange(len(rows)), rows] = np.nan
-                seen.append(np.isnan(_features(self.classifier, self.layer, probes)).any(2))
+                seen.append(np.isnan(_features(classifier, self.layer, probes)).any(2))
             sees = np.concatenate(seen).T
             spans.append([slice(s.argmax(), length - s[::-1].argmax()) for s in sees])
         return list(zip(*spans, strict=True)) or [()]
