@@ -9,19 +9,10 @@ from .subject import Subject
 FEW = 20  # distinct cases, below which corrected tests can find little
 
 
-def beats(ranking: Comparison, metric: str) -> dict[str, set[str]]:
-    """For each method, best mean first, those that it beats in the corrected test."""
-    tests = ranking.tests[ranking.tests["metric"] == metric]
-    won: dict[str, set[str]] = {name: set() for name in ranking.summary.index}
-    for test in tests[tests["different"]].itertuples():
-        won[test.better].add(test.b if test.better == test.a else test.a)
-    return won
-
-
 def standing(ranking: Comparison, metric: str) -> tuple[list[str], list[str]]:
     """The methods that beat the random order, and the leaders: those of them that none beats."""
-    won = beats(ranking, metric)
-    useful = [name for name, beaten in won.items() if CONTROL in beaten]
+    won = ranking.beats(metric)
+    useful = [name for name in ranking.summary.index if CONTROL in won[name]]
     return useful, [name for name in useful if not any(name in won[other] for other in useful)]
 
 
@@ -53,7 +44,7 @@ def answer(subject: Subject, rankings: dict[str, Comparison]) -> list[tuple[str,
         text += f" With only {count} distinct cases, the tests can show little."
     lines.append(("Which methods beat chance?", text))
 
-    won, ties = beats(ranking, metric), []
+    won, ties = ranking.beats(metric), []
     for k, a in enumerate(methods):
         if alike := [b for b in methods[k + 1 :] if b not in won[a] and a not in won[b]]:
             ties.append(f"{title(a)} from {listed(alike)}")

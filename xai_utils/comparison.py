@@ -41,14 +41,19 @@ class Comparison:
     def metrics(self) -> list[str]:
         return list(self.tests["metric"].unique())
 
+    def beats(self, metric: str) -> dict[str, list[str]]:
+        """For each method, those that it beats on a metric in the corrected test."""
+        tests = self.tests[self.tests["metric"] == metric]
+        loser = tests["a"].where(tests["better"] != tests["a"], tests["b"])
+        return {name: list(loser[tests["better"] == name]) for name in self.explanations}
+
     @property
     def summary(self) -> pd.DataFrame:
         """One row a method, best first on the first metric, with those that it beats there."""
         first = self.metrics[0]
         table = self.scores.groupby("method", sort=False)[self.metrics].mean()
-        won = self.tests[self.tests["metric"] == first]
-        loser = won["a"].where(won["better"] != won["a"], won["b"])
-        table["beats"] = [", ".join(loser[won["better"] == name]) for name in table.index]
+        won = self.beats(first)
+        table["beats"] = [", ".join(won[name]) for name in table.index]
         table["flat_cases"] = self.scores.groupby("method")["flat"].sum()
         steady = self.stability.groupby("method")[["repeat_spearman", "noise_spearman"]].mean()
         table = table.join(steady).join(self.cost.set_index("method"))
