@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import xai_utils as xai
-from xai_utils.units import unit_map
+from xai_utils.games.units import unit_map
 
 GAMES = {
     "tuning": [

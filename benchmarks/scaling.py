@@ -11,7 +11,7 @@ import numpy as np
 from torch import nn
 
 import xai_utils as xai
-from xai_utils.architectures import Residual, convolution
+from xai_utils.models.architectures import Residual, convolution
 
 from .games import Setting
 

@@ -1,28 +1,32 @@
-"""Imports run one way: a module uses only its own layer and those before it."""
+"""Imports run one way: a module uses only its own folder and those before it."""
 
+import ast
 import subprocess
 import sys
+from pathlib import Path
 
-from xai_utils.cache import LOADED, modules_used
+from xai_utils._support.paths import LAYERS, PACKAGE
 
-LAYERS = [
-    "paths checks progress cache devices parallel",
-    "datasets readers sheets numerals tables loading",
-    "columns classifier architectures descent training",
-    "units baselines game coalitions shapley",
-    "removal rules recurrent propagation gradients bottleneck approximator learned attribution",
-    "splitting completeness discovery tcav concepts",
-    "evaluation stats significance stability perturbation rationales subject",
-    "plots comparison answer outputs chapter report",
-    "parameters kernel runner cli",
-]
-LAYER = {module: k for k, layer in enumerate(LAYERS) for module in layer.split()}
+# A result draws itself through `plots`, which it imports only when asked to.
+DRAWS_ITSELF = {("evaluation/comparison.py", "plots")}
+
+
+def layers_imported(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            package, *rest = node.module.split(".")
+            if package == "xai_utils":
+                yield from rest[:1] or [alias.name for alias in node.names]
 
 
 def test_every_module_has_a_layer_and_imports_from_no_later_one():
-    assert LAYER.keys() == LOADED.keys() - {"__init__"}
-    upward = [(m, used) for m in LAYER for used in modules_used(m) if LAYER[used] > LAYER[m]]
-    assert upward == []
+    upward = set()
+    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
+        name = path.relative_to(PACKAGE)
+        own = LAYERS.index(Path(name.parts[0]).stem)
+        upward |= {(name.as_posix(), u) for u in layers_imported(path) if LAYERS.index(u) > own}
+    assert upward == DRAWS_ITSELF
 
 
 def test_the_command_starts_without_torch():

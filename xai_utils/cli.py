@@ -7,11 +7,12 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import report, runner
-from .checks import whole
-from .kernel import NotebookFailed, execute
-from .outputs import MANIFEST, PROFILES
-from .paths import DEVICE, HOME
+from xai_utils._support.checks import check_integer
+from xai_utils._support.paths import DEVICE, HOME
+from xai_utils.audit import report
+from xai_utils.compendium import runner
+from xai_utils.compendium.execute import NotebookFailed, execute
+from xai_utils.compendium.publish import MANIFEST, PROFILES
 
 AUDIT_OPTIONS = {
     "label": ("COLUMN", "a table's column of classes"),
@@ -71,11 +72,11 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _environment(arguments: argparse.Namespace) -> dict[str, str]:
-    whole("--jobs", arguments.jobs)
+    check_integer("--jobs", arguments.jobs)
     if arguments.device and not arguments.scheduler:
-        from .devices import chosen
+        from xai_utils._support.devices import resolve_device
 
-        chosen(arguments.device)
+        resolve_device(arguments.device)
     device = arguments.device or os.environ.get(DEVICE, "")
     # A count of threads decides how sums are rounded, so it is the same wherever a notebook runs.
     threads = os.environ.get("OMP_NUM_THREADS") or "2"

@@ -1,0 +1,162 @@
+"""The audit, on data and models that appear nowhere else."""
+
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_digits, load_wine
+
+import xai_utils as xai
+from xai_utils.audit import report
+from xai_utils.audit.advice import answer
+from xai_utils.cli import main
+
+NAMES = {"alcohol": "<script>alert(1)</script>", "proline": "=1+1", "flavanoids": "$x_$"}
+MODELS = """
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+def pipeline():
+    table = pd.read_csv("wine.csv").drop(columns="id")
+    steps = make_column_transformer((OneHotEncoder(), ["cask"]), remainder=StandardScaler())
+    return make_pipeline(steps, LogisticRegression()).fit(table.iloc[:, :-1], table["grape"])
+
+def on_arrays(data):
+    return make_pipeline(StandardScaler(), LogisticRegression()).fit(data.x_train, data.y_train)
+
+def nan():
+    return lambda x: np.full((len(x), 3), np.nan)
+
+def two_classes():
+    return lambda x: x[:, :2]
+
+def narrow():
+    return LogisticRegression().fit(np.eye(3), [0, 1, 2])
+"""
+
+
+@pytest.fixture(autouse=True)
+def wine(tmp_path, monkeypatch, rng):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.delitem(sys.modules, "cellar", raising=False)
+    x, y = load_wine(return_X_y=True, as_frame=True)
+    table = x.rename(columns=NAMES).assign(cask=rng.choice(["oak", "steel"], len(x)))
+    table.assign(grape=y.map({0: "<b>", 1: "$a$", 2: "@c"})).to_csv("wine.csv", index_label="id")
+    Path("cellar.py").write_text(MODELS)
+
+
+def test_the_command_keeps_names_as_text_and_overwrites_only_its_own_files(capsys):
+    Path("out").mkdir()
+    Path("out/notes.txt").write_text("mine")
+    call = ["audit", "wine.csv", "--label", "GRAPE", "--out", "out", "--cases", "24"]
+    assert main([*call, "--model", "cellar:pipeline"]) == 0
+    page = Path("out/report.html").read_text()
+    assert "&lt;script&gt;alert(1)" in page
+    assert not re.search(r"<script|<link|xai\.compare|(src|href)=\"(?!data:)", page)
+    assert page.index("Which methods beat chance?") < page.index("<img")
+    assert capsys.readouterr().out.count("Use ") == 1
+
+    subject = xai.prepare("wine.csv", "grape", "cellar:pipeline", cases=24)
+    shared = {"baseline": "median", "background": subject.background}
+    why = xai.explain(subject.model, subject.x, "occlusion", **shared)
+    scores = pd.read_csv("out/scores.csv").query("method == 'occlusion'")
+    expected = xai.evaluate(subject.model, subject.x, why, **shared).deletion_auc
+    np.testing.assert_allclose(scores.deletion_auc, expected, rtol=1e-5)
+    said = subject.model.predict(pd.read_csv("wine.csv").iloc[scores.row - 2])
+    assert scores["class"].str.lstrip("'").tolist() == list(said)
+    assert "'=1+1" in set(pd.read_csv("out/attributions.csv").unit)
+
+    report.check(Path("out"))
+    Path("out/scores.csv").write_text("edited")
+    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    assert main(call) == 2
+    assert "scores.csv was not written by an audit" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+    assert before[Path("out/notes.txt")] == b"mine"
+
+
+def test_a_failure_is_one_line_and_writes_nothing(capsys):
+    assert main(["audit", "wine.csv", "--label", "grape", "--methods", "lrp", "--out", "out"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "torch" in line
+    assert not Path("out").exists()
+
+
+def test_images_through_the_command():
+    x, y = load_digits(return_X_y=True)
+    x = x.reshape(-1, 1, 8, 8) / 16
+    np.savez("digits.npz", x_train=x[:1500], y_train=y[:1500], x_test=x[1500:], y_test=y[1500:])
+    assert main(["audit", "digits.npz", "--cases", "20", "--out", "out"]) == 0
+    values = pd.read_csv("out/attributions.csv")
+    assert values.shape[0] == 20 * 16 * 9
+    assert values.unit[1] == "rows 0–1, columns 2–3"
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("cellar:nan", "returned NaN"),
+        ("cellar:two_classes", "has 2 classes, but the data has"),
+        ("cellar:narrow", "15 features, but .* is expecting 3"),
+        ("cellar:absent", "no function 'absent'"),
+        ("rnn", "architecture for table data"),
+    ],
+)
+def test_a_bad_model_names_its_cause(model, message):
+    with pytest.raises(ValueError, match=message):
+        xai.prepare("wine.csv", "grape", model)
+
+
+def test_classes_are_matched_by_name_whatever_their_order():
+    data = xai.load("wine.csv", "grape")
+    model = xai.prepare(data, model="cellar.py:on_arrays").model
+    accuracy = model.score(data.x_test, data.y_test)
+    model.fit(data.x_train, np.array(["2", "10", "3"])[data.y_train])
+    subject = xai.prepare(replace(data, class_names=["2", "10", "3"]), model=model)
+    assert (subject.class_names, subject.accuracy.mean) == (["10", "2", "3"], accuracy)
+
+
+def test_unequal_multivariate_series_are_padded_and_the_report_says_so(rng):
+    head = "@problemName a\n@univariate false\n@dimension 2\n@equalLength false\n@classLabel true u v\n@data\n"  # noqa: E501
+    for half in ["TRAIN", "TEST"]:
+        rows = [",".join(map(str, rng.normal(size=6 + k % 2))) for k in range(8)]
+        lines = [f"{row}:{row}:{'uv'[k % 2]}\n" for k, row in enumerate(rows)]
+        Path(f"a_{half}.ts").write_text(head + "\n".join(lines) + " \n")
+    subject = xai.prepare("a_TRAIN.ts", effort=0.01)
+    assert subject.x.shape == (8, 2, 7)
+    assert subject.notes == ["Steps after the end of shorter series, padded with zero: 16."]
+
+
+def test_the_answer_follows_the_tests(rng):
+    """Occlusion and Shapley values are the same on a sum, and occlusion is cheaper."""
+
+    def model(x):
+        return 0.5 + x @ np.geomspace(0.001, 0.05, 8)
+
+    x, y = rng.random((40, 8)), np.arange(40) % 2
+    arrays = {"x_train": x, "y_train": y, "x_test": x, "y_test": y}
+    subject = xai.prepare(xai.Dataset.from_arrays("sum", arrays), model=model)
+    honest = ["shapley", "occlusion"]
+    why = xai.explain(model, x, "occlusion")
+    backwards = {"shapley": {}, "occlusion": replace(why, values=-why.values)}
+    first, second = (xai.compare(model, x, m, stability_cases=0) for m in (honest, backwards))
+
+    lines = answer(subject, {"zero": first, "mean": first})
+    assert [lead for lead, _ in lines[:2]] == [
+        "The model is no better than the majority class.",
+        "Use Occlusion.",
+    ]
+    assert lines[3][1] == "Shapley from Occlusion."
+    assert lines[-1][1].startswith("Yes")
+    lines = answer(subject, {"zero": first, "mean": second})
+    assert lines[1][0] == "Use Shapley."
+    assert lines[-1][1].endswith("Now: Shapley. No longer better than chance: Occlusion.")

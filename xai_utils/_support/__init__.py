@@ -1,0 +1,1 @@
+"""Plumbing that every layer shares: checks, the cache, devices, parallel work and progress."""

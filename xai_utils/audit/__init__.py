@@ -1,0 +1,1 @@
+"""A reader's own model: the set-up, the advice and the report."""

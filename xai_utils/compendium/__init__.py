@@ -1,0 +1,1 @@
+"""Chapters, their claims, and the runner that executes them."""

@@ -1,0 +1,1 @@
+"""Bundled data, and files as people save them."""

@@ -1,0 +1,1 @@
+"""Can an explanation be trusted? Metrics, stability and `compare`."""

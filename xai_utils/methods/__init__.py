@@ -1,0 +1,1 @@
+"""`explain`, with its removal, gradient, propagation and learned methods."""

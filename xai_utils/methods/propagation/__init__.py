@@ -1,0 +1,1 @@
+"""LRP and DeepLIFT: one backward pass with altered slopes."""

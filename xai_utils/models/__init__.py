@@ -1,0 +1,1 @@
+"""Calling any model, what its output means, and our own networks with their training."""
