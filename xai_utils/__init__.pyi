@@ -2,9 +2,12 @@ from . import concepts as concepts
 from . import plots as plots
 from . import shapley as shapley
 from . import stats as stats
+from .audit.advice import answer as answer
+from .audit.advice import standing as standing
 from .audit.subject import Subject as Subject
 from .audit.subject import prepare as prepare
 from .compendium.chapter import Chapter as Chapter
+from .compendium.chapter import verdict as verdict
 from .datasets.dataset import Dataset as Dataset
 from .datasets.loading import BUNDLED as BUNDLED
 from .datasets.loading import UCR as UCR
@@ -15,8 +18,10 @@ from .evaluation.comparison import compare as compare
 from .evaluation.faithfulness import METRICS as METRICS
 from .evaluation.faithfulness import curves as curves
 from .evaluation.faithfulness import evaluate as evaluate
+from .evaluation.faithfulness import ranks as ranks
 from .evaluation.perturbation import perturbation_test as perturbation_test
 from .evaluation.rationale import fidelity as fidelity
+from .evaluation.stability import agreement as agreement
 from .evaluation.stability import noise_stability as noise_stability
 from .evaluation.stability import repeat_stability as repeat_stability
 from .games.game import Game as Game
@@ -27,6 +32,10 @@ from .methods.learned.approximator import Approximator as Approximator
 from .methods.learned.approximator import fit_evaluator as fit_evaluator
 from .methods.learned.explainer import Explainer as Explainer
 from .methods.learned.explainer import fit_explainer as fit_explainer
+from .methods.learned.masks import gumbel as gumbel
+from .methods.learned.masks import kl_to_uniform as kl_to_uniform
+from .methods.learned.masks import relaxed_mask as relaxed_mask
 from .models.classifier import Classifier as Classifier
 from .models.optimise import fit as fit
+from .models.training import alignment as alignment
 from .models.training import train as train
