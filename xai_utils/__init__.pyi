@@ -12,6 +12,7 @@ from .datasets.dataset import Dataset as Dataset
 from .datasets.loading import BUNDLED as BUNDLED
 from .datasets.loading import UCR as UCR
 from .datasets.loading import load as load
+from .datasets.options import ReadOptions as ReadOptions
 from .evaluation import perturbation as perturbation
 from .evaluation.comparison import Comparison as Comparison
 from .evaluation.comparison import compare as compare

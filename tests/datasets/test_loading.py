@@ -98,7 +98,6 @@ def test_arff_and_npz(tmp_path):
         ("1\t2\t3\n1\t4\t5\n", "one class"),
         (CLEAN + "1\tinf\t2\t3\n", "infinity"),
         (CLEAN + "\t1\t2\t3\n", "without a label"),
-        ("".join(f"{i / 7}\t1\t2\n" for i in range(50)), "not a class"),
         ("\n", "holds no series"),
     ],
 )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from xai_utils._support.checks import check_case_shape, check_integer, check_no_infinity
+from xai_utils.datasets.labels import find_task
 
 SPLITS = ("train", "val", "test")
 KINDS = {2: "table", 3: "series", 4: "image"}
@@ -45,6 +46,7 @@ class Dataset:
     gaps: int = 0
     padding: int = 0
     table: Table | None = field(default=None, compare=False)
+    task: str = "classification"
 
     @classmethod
     def from_arrays(
@@ -53,6 +55,7 @@ class Dataset:
         arrays: Mapping[str, Any],
         class_names: Sequence[str] | None = None,
         feature_names: Sequence[str] | None = None,
+        task: str | None = None,
     ) -> Self:
         """From x_train, y_train, x_test, y_test and, if present, x_val and y_val.
 
@@ -69,7 +72,12 @@ class Dataset:
                     f"{name}: x_{s} {x[s].shape} and y_{s} {y[s].shape} must hold one label a "
                     f"case, and cases of shape {x['train'].shape[1:]} as in x_train."
                 )
-        codes, labels = _encode(name, np.concatenate(list(y.values())))
+        joined = pd.Series(np.concatenate(list(y.values())))
+        task = find_task(name, joined, task)
+        if task == "regression":
+            codes, labels = pd.to_numeric(joined).to_numpy(np.float64), []
+        else:
+            codes, labels = _encode(name, joined.to_numpy())
         if class_names is not None and len(class_names) != len(labels):
             raise ValueError(f"{name} has {len(labels)} classes but {len(class_names)} names.")
         y = dict(zip(y, np.split(codes, np.cumsum([len(v) for v in y.values()])), strict=False))
@@ -83,6 +91,7 @@ class Dataset:
             None if feature_names is None else [str(n) for n in feature_names],
             gaps,
             padding,
+            task=task,
         )
 
     @property
@@ -98,8 +107,9 @@ class Dataset:
         """The same data, with a stratified share of the training cases moved to validation."""
         from sklearn.model_selection import train_test_split
 
+        strata = self.y_train if self.task == "classification" else None
         x, x_val, y, y_val = train_test_split(
-            self.x_train, self.y_train, test_size=share, stratify=self.y_train, random_state=seed
+            self.x_train, self.y_train, test_size=share, stratify=strata, random_state=seed
         )
         x_val, y_val = np.concatenate([self.x_val, x_val]), np.concatenate([self.y_val, y_val])
         return replace(self, x_train=x, y_train=y, x_val=x_val, y_val=y_val)

@@ -10,6 +10,7 @@ from xai_utils._support.checks import check_choice, check_size
 from xai_utils._support.paths import HOME, cache_folder
 from xai_utils.datasets.cells import SUFFIXES
 from xai_utils.datasets.dataset import Dataset
+from xai_utils.datasets.options import Option, ReadOptions
 from xai_utils.datasets.series import READERS, Series, read_series
 from xai_utils.datasets.tables import load_table
 
@@ -18,13 +19,14 @@ BUNDLED = (*UCR, "BreastCancer", "MNIST", "FashionMNIST")
 HALF = r"(?i)_(train|test)$"
 
 
-def load(source: str | Path, label: str | None = None) -> Dataset:
+def load(source: str | Path, label: str | None = None, **options: Option) -> Dataset:
     """A bundled data set, a set of the UCR or UEA archive, or a file.
 
     A file is a table (.csv, .tsv, .xlsx) with a `label` column, an .npz with x_train, y_train,
     x_test and y_test, or the NAME_TRAIN half of a pair of series files (.tsv, .txt, .csv, .ts,
     .arff). Names ignore letter case and hyphens.
     """
+    ReadOptions.checked(**options)
     path = Path(source).expanduser()
     is_file, suffix = path.suffix or len(path.parts) > 1, path.suffix.lower()
     if is_file and not path.is_file():
