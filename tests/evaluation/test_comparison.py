@@ -15,7 +15,7 @@ from statsmodels.stats.multitest import multipletests
 
 import xai_utils as xai
 from xai_utils.evaluation.stability import agreement
-from xai_utils.stats import omnibus, paired_tests
+from xai_utils.stats import omnibus, paired_tests, wilcoxon
 
 WEIGHTS = np.array([3.0, 2, 1, 0.5, 0, 0, 0, 0])
 
@@ -35,10 +35,8 @@ def test_the_tests_equal_scipy_and_statsmodels():
     methods = ["saliency", "occlusion", "lime"]
     found = xai.compare(networks.table(), torch.randn(40, 6), methods, stability_cases=0)
     wide = found.scores.pivot(index="case", columns="method")
-    p = [
-        stats.wilcoxon(wide[t.metric, t.a], wide[t.metric, t.b]).pvalue
-        for t in found.tests.itertuples()
-    ]
+    # scipy is not exact with ties, so `wilcoxon` has oracles of its own in test_stats.py.
+    p = [wilcoxon(wide[t.metric, t.a] - wide[t.metric, t.b]) for t in found.tests.itertuples()]
     rejected, adjusted, *_ = multipletests(p, 0.05, "holm")
     assert len(p) == 3 * 6
     assert_allclose(found.tests.p, p)
