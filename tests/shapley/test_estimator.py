@@ -1,16 +1,20 @@
 """The Shapley estimator, on games with known values."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
+from enumeration import by_definition
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 import xai_utils as xai
-from xai_utils.shapley.estimator import masks, solve
+from xai_utils.shapley import masks, solve
 
 SEEDS = st.integers(0, 10_000)
+ZERO = {"baseline": "zero", "output": "logit"}
 
 
 def values(v, d, budget):
@@ -79,7 +83,7 @@ def test_pairwise_games_are_exact_from_few_masks(d, budget, rng):
 @given(SEEDS)
 def test_scaling_the_game_scales_the_values(seed):
     v, x = network(20, seed), np.ones((1, 20))
-    large, small = (xai.explain(as_model(v, s), x, output="logit", budget=150) for s in (1, 1e-6))
+    large, small = (xai.explain(as_model(v, s), x, **ZERO, budget=150) for s in (1, 1e-6))
     assert_allclose(small.values * 1e6, large.values, atol=1e-6)
     assert_allclose(small.standard_error * 1e6, large.standard_error, atol=1e-6)
 
@@ -87,8 +91,8 @@ def test_scaling_the_game_scales_the_values(seed):
 def test_a_case_does_not_depend_on_its_batch_and_idle_units_get_zero(rng):
     model, x = as_model(network(24, 0)), rng.random((9, 24)) * (rng.random((9, 24)) < 0.8)
     x[0], x[1, 3:] = 0, 0
-    together = xai.explain(model, x, output="logit", budget=120)
-    alone = [xai.explain(model, case[None], output="logit", budget=120).values[0] for case in x]
+    together = xai.explain(model, x, **ZERO, budget=120)
+    alone = [xai.explain(model, case[None], **ZERO, budget=120).values[0] for case in x]
     assert together.method == "shapley"
     assert_allclose(together.values, alone, atol=1e-6)
     assert_array_equal(together.values[x == 0], 0)
@@ -98,10 +102,11 @@ def test_a_case_does_not_depend_on_its_batch_and_idle_units_get_zero(rng):
 def test_too_small_a_budget_names_the_least():
     model, x = as_model(network(20, 0)), np.ones((1, 20))
     with pytest.raises(ValueError, match="the least is 40"):
-        xai.explain(model, x, budget=39)
-    assert xai.explain(model, x, budget=40).evaluations.tolist() == [40]
+        xai.explain(model, x, **ZERO, budget=39)
+    assert xai.explain(model, x, **ZERO, budget=40).evaluations.tolist() == [40]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [84, 280, 1400])
 def test_a_quarter_of_kernel_shaps_error_and_honest_intervals(budget):
     ours, theirs, covered = [], [], []
@@ -109,7 +114,7 @@ def test_a_quarter_of_kernel_shaps_error_and_honest_intervals(budget):
         v, x = network(14, seed), np.ones((1, 14))
         exact = values(v, 14, 2**14)
         a, b = (
-            xai.explain(as_model(v), x, method, output="logit", budget=budget, seed=seed)
+            xai.explain(as_model(v), x, method, **ZERO, budget=budget, seed=seed)
             for method in ("shapley", "kernel_shap")
         )
         ours.append(a.values - exact)
@@ -121,8 +126,75 @@ def test_a_quarter_of_kernel_shaps_error_and_honest_intervals(budget):
 
 def test_many_units_of_which_some_are_idle(rng):
     v, x = network(120, 0), 1.0 * (np.arange(120) < 101)[None]
-    why = xai.explain(as_model(v), x, output="logit", budget=600)
+    why = xai.explain(as_model(v), x, **ZERO, budget=600)
     assert why.values.sum() == pytest.approx(v(x[0]) - v(0 * x[0]))
     assert_array_equal(why.values[0, 101:], 0)
     with pytest.raises(ValueError, match="too large"):
-        xai.explain(as_model(v), x, budget=10**9)
+        xai.explain(as_model(v), x, **ZERO, budget=10**9)
+
+
+@pytest.mark.parametrize(("d", "budget"), [(8, 40), (11, 110)])
+def test_a_sigmoid_of_a_sum_is_nearly_exact_from_few_masks(d, budget, rng):
+    slopes = 3 * rng.normal(size=d)
+
+    def v(m):
+        return expit(m @ slopes - slopes.sum() / 2 + 1)
+
+    assert_allclose(values(v, d, budget), by_definition(v, d), atol=0.006)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_axioms_hold_within_the_error_below_full_budget(seed):
+    inner, other = network(10, seed), network(12, seed + 1)
+
+    def v(m):  # units 0 and 1 are interchangeable, and unit 2 is ignored
+        return inner(np.c_[m[:, :2].sum(1), m[:, 3:]])
+
+    at = masks(12, 400)
+    found, error = solve(12, [v(at), other(at), v(at) - 3 * other(at)])
+    assert (error > 0).all()
+    assert error.max() < 0.05 * np.abs(found).max()
+    assert abs(found[0, 0] - found[0, 1]) < 3 * np.hypot(*error[0, :2])
+    assert abs(found[0, 2]) < 3 * error[0, 2]
+    mixture = np.array([1, -3, -1])
+    assert (np.abs(mixture @ found) < 3 * np.sqrt(mixture**2 @ error**2)).all()
+
+
+def test_interactions_of_three_large_units_are_learned(rng):
+    """No sigmoid of a quadratic has them, so this is the work of the Gaussian process."""
+    d = 20
+    slopes = np.r_[3, -3, 3, -3, 3, rng.normal(size=d - 5) / 20]
+    triples = np.array(list(combinations(range(5), 3)))
+    pay = rng.normal(size=len(triples)) / 4
+    signs = 2.0 * masks(d, 500) - 1
+    game = signs @ slopes + signs[:, triples].prod(-1) @ pay
+    exact = 2 * slopes
+    np.add.at(exact, triples, 2 / 3 * pay[:, None])
+    assert_allclose(solve(d, [game])[0][0], exact, atol=0.05)
+
+
+def test_editing_the_masks_harms_no_later_call():
+    first = masks(6, 20)
+    expected = first.copy()
+    first[:] = False
+    assert_array_equal(masks(6, 20), expected)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: masks(0, 10), "d must be a whole number"),
+        (lambda: masks(2.5, 10), "d must be a whole number"),
+        (lambda: masks(10, 19), "budget must be a whole number of at least 20"),
+        (lambda: masks(5000, 10_000), "the limit is 4096"),
+        (lambda: masks(100, 10**9), "the most is"),
+        (lambda: solve(3, np.zeros(8)), r"shape \(games, rows\)"),
+        (lambda: solve(3, np.zeros((1, 7))), "never has 7 rows"),
+        (lambda: solve(3, np.zeros((1, 4))), "never has 4 rows"),
+        (lambda: solve(3, np.zeros((1, 10))), "never has 10 rows"),
+        (lambda: solve(1, [[0, 1], [1, np.nan]]), "game 1 has nan at row 1"),
+    ],
+)
+def test_bad_arguments_are_refused(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
