@@ -14,6 +14,8 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("XAI_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("XAI_CACHE_OWN_DATA", raising=False)
+    monkeypatch.delenv("XAI_CACHE_GIB", raising=False)
     torch.manual_seed(0)
 
 

@@ -2,6 +2,7 @@ from . import concepts as concepts
 from . import plots as plots
 from . import shapley as shapley
 from . import stats as stats
+from ._support.public import mark_public as mark_public
 from .audit.advice import answer as answer
 from .audit.advice import standing as standing
 from .audit.subject import Subject as Subject

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from xai_utils._support.checks import check_integer
-from xai_utils._support.paths import DEVICE, HOME
+from xai_utils._support.environment import DEVICE_VARIABLE as DEVICE
+from xai_utils._support.paths import HOME
 from xai_utils.audit import report
 from xai_utils.compendium import runner
 from xai_utils.compendium.execute import NotebookFailed, execute

@@ -1,9 +1,13 @@
-"""Where the bundled files and the cache are, and the variables that the runner sets."""
+"""Where the package, its bundled files and the cache are."""
 
+import functools
 import os
+import tempfile
 from pathlib import Path
 
 import platformdirs
+
+from xai_utils._support.environment import CACHE_VARIABLE, says_no, says_yes
 
 PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel holds data/ and notebooks/ inside the package; a checkout holds them beside it.
@@ -13,11 +17,21 @@ LAYERS = (
     "_support", "stats", "datasets", "models", "games", "shapley", "methods", "concepts",
     "evaluation", "plots", "compendium", "audit", "cli",
 )  # fmt: skip
-DEVICE = "XAI_DEVICE"  # the default device
-RUNNER = "XAI_FIGURES"  # in the runner's kernels: the folder that takes their outputs
-EARLIER = "XAI_EARLIER"  # and the folder with the outputs of the notebooks before them
 
 
 def cache_folder() -> Path:
-    """$XAI_CACHE, or the user's cache folder. Its content can be deleted at any time."""
-    return Path(os.environ.get("XAI_CACHE") or platformdirs.user_cache_dir("xai-compendium"))
+    """$XAI_CACHE, or the user's cache folder. Its content can be deleted at any time.
+
+    With the cache off, downloads still need a place: they get one that ends with the process.
+    """
+    if says_no(CACHE_VARIABLE):
+        return Path(_temporary_folder().name)
+    named = os.environ.get(CACHE_VARIABLE)
+    if named and not says_yes(CACHE_VARIABLE):
+        return Path(named).expanduser()
+    return platformdirs.user_cache_path("xai-compendium")
+
+
+@functools.cache
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="xai-compendium-")

@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from xai_utils._support.paths import RUNNER
+from xai_utils._support.environment import FIGURES_VARIABLE as RUNNER
 
 
 def progress(items: Iterable[Any] | None, label: str, total: int | None = None) -> tqdm:

@@ -13,7 +13,9 @@ from IPython.display import HTML, Image, Markdown, display
 from matplotlib.figure import Figure
 
 from xai_utils._support.checks import check_choice
-from xai_utils._support.paths import EARLIER, HOME, RUNNER
+from xai_utils._support.environment import EARLIER_VARIABLE as EARLIER
+from xai_utils._support.environment import FIGURES_VARIABLE as RUNNER
+from xai_utils._support.paths import HOME
 from xai_utils.compendium.publish import MANIFEST, PROFILES
 from xai_utils.plots import THEME, png
 from xai_utils.stats import Estimate

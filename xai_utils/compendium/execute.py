@@ -14,7 +14,7 @@ from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
-from xai_utils._support.paths import RUNNER
+from xai_utils._support.environment import FIGURES_VARIABLE as RUNNER
 from xai_utils.compendium.publish import Result
 
 KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}

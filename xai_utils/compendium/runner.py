@@ -9,8 +9,9 @@ from typing import Any
 import nbformat
 
 from xai_utils._support.checks import check_choice
+from xai_utils._support.environment import EARLIER_VARIABLE as EARLIER
 from xai_utils._support.parallel import parallel_map
-from xai_utils._support.paths import EARLIER, HOME
+from xai_utils._support.paths import HOME
 from xai_utils.compendium.execute import NotebookFailed, execute
 from xai_utils.compendium.parameters import declared
 from xai_utils.compendium.publish import LAST, PROFILES, Result, publish, write

@@ -8,6 +8,7 @@ import numpy as np
 
 from xai_utils._support.checks import check_choice, check_size
 from xai_utils._support.paths import HOME, cache_folder
+from xai_utils._support.public import mark_public
 from xai_utils.datasets.cells import SUFFIXES
 from xai_utils.datasets.dataset import Dataset
 from xai_utils.datasets.options import Option, ReadOptions
@@ -40,8 +41,10 @@ def load(source: str | Path, label: str | None = None, **options: Option) -> Dat
         return _file(path)
     bundled = {_plain(name): name for name in BUNDLED}.get(_plain(path.name))
     if bundled == "BreastCancer":
-        return _breast_cancer()
-    return _npz(HOME / "data" / f"{bundled}.npz") if bundled else _archive(path.name)
+        return mark_public(_breast_cancer())
+    if bundled:
+        return mark_public(_npz(HOME / "data" / f"{bundled}.npz"))
+    return _archive(path.name)
 
 
 def _plain(name: str) -> str:
