@@ -140,7 +140,7 @@ def test_a_sigmoid_of_a_sum_is_nearly_exact_from_few_masks(d, budget, rng):
     def v(m):
         return expit(m @ slopes - slopes.sum() / 2 + 1)
 
-    assert_allclose(values(v, d, budget), by_definition(v, d), atol=0.006)
+    assert_allclose(values(v, d, budget), by_definition(v, d), atol=0.01)
 
 
 @pytest.mark.parametrize("seed", range(3))

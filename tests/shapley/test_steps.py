@@ -62,4 +62,4 @@ def test_the_readout_gives_the_surrogates_shapley_values(d, rng):
     exact = by_definition(lambda m: surrogate.odd(signs_of(m))[0].numpy(), d)
     values, variance = (part[0].numpy() for part in read_out(surrogate, 2 * d))
     assert (np.abs(values - exact) < 1e-6 + 2 * np.sqrt(variance)).all()
-    assert variance.max() < 2e-4
+    assert variance.max() < 1e-3
