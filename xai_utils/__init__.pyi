@@ -38,6 +38,7 @@ from .methods.learned.masks import gumbel as gumbel
 from .methods.learned.masks import kl_to_uniform as kl_to_uniform
 from .methods.learned.masks import relaxed_mask as relaxed_mask
 from .models.classifier import Classifier as Classifier
-from .models.optimise import fit as fit
 from .models.training import alignment as alignment
+from .models.training import fit as fit
 from .models.training import train as train
+from .models.weights import fresh_copy as fresh_copy

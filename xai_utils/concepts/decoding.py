@@ -100,7 +100,7 @@ def _fitted(
         def decode(dot: Tensor, mask: Tensor | None) -> Tensor:
             return g(normalised(dot if mask is None else dot * mask[:, None]), mask)
 
-        def loss(index: Tensor) -> Tensor:
+        def loss(index: Tensor, step: int) -> Tensor:
             dot, mask = train[index], None
             if subsets:  # every size is as likely as another, as in the Shapley value
                 draws = torch.rand(len(index), len(v) + 1)

@@ -104,7 +104,7 @@ def discover(
         raw = nn.Parameter(torch.tensor(first, dtype=torch.float32, device=split.device))
         g = Decoder(split, m).to(split.device)
 
-        def loss(index: Tensor) -> Tensor:
+        def loss(index: Tensor, step: int) -> Tensor:
             vectors, share = nn.functional.normalize(raw), next(done)
             cosines = nn.functional.normalize(split.tensors[0][index], dim=2) @ vectors.T
             softness = SOFTNESS[0] ** (1 - share) * SOFTNESS[1] ** share

@@ -1,4 +1,4 @@
-"""Small networks that train in seconds on two cores. Each maps raw cases to logits."""
+"""Small networks that train in seconds on two cores. Each maps raw cases to logits or a value."""
 
 import math
 from collections import OrderedDict
@@ -8,27 +8,53 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from xai_utils._support.types import Cases, OutputName
 from xai_utils.models.classifier import Classifier
 
 Shape = tuple[int, ...]
 Layers = dict[str, nn.Module]
 CONV = {1: nn.Conv1d, 2: nn.Conv2d}
 NORM = {1: nn.BatchNorm1d, 2: nn.BatchNorm2d}
+POOL = {1: nn.AdaptiveAvgPool1d, 2: nn.AdaptiveAvgPool2d}
+MOST_REGIONS = {1: 24, 2: 7}  # along each side, by the number of sides. No block halves so few.
+KERNEL = {1: 7, 2: 3}
+LSTM_WIDTH = 48
+# An LSTM reads frames of several points: about 24 frames, or of 10 points, but no more than 100.
+USUAL_FRAMES = 24
+USUAL_FRAME_POINTS = 10
+MOST_FRAMES = 100
+DROPOUT = 0.2
+CONSTANT = 1e-6  # a column is constant if its spread is below this share of its mean
 
 
 class Network(nn.Sequential):
-    """A trained network. `background` holds training cases, from which named baselines are made."""
+    """A network from `train`. It `returns` a "logit" for each class, or one "value"."""
 
-    background: np.ndarray
+    returns: OutputName = "logit"
     training_seconds: float
 
-    def predict_proba(self, x: np.ndarray) -> np.ndarray:
+    def predict_proba(self, x: Cases) -> np.ndarray:
         """Class probabilities, (cases, classes)."""
+        if self.returns == "value":
+            raise TypeError("This network is a regressor, so it has no probabilities; use predict.")
         return Classifier(self).predict_proba(x)
 
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        """Class indices, (cases,)."""
-        return self.predict_proba(x).argmax(1)
+    def predict(self, x: Cases) -> np.ndarray:
+        """Class indices, or a regressor's values, (cases,)."""
+        if self.returns != "value":
+            return self.predict_proba(x).argmax(1)
+        classifier = Classifier(self)
+        cases = classifier.tensor(classifier.accept(x))
+        with classifier.frozen():
+            batches = cases.split(classifier.batch_size(cases[0].numel()))
+            return torch.cat([self(batch) for batch in batches])[:, 0].double().cpu().numpy()
+
+    def return_values(self, centre: float, spread: float) -> None:
+        """Make a regressor of a network that learned (label − centre) / spread."""
+        with torch.no_grad():
+            self.get_parameter("logits.weight").mul_(spread)
+            self.get_parameter("logits.bias").mul_(spread).add_(centre)
+        self.returns = "value"
 
 
 class Scale(nn.Module):
@@ -40,15 +66,17 @@ class Scale(nn.Module):
     def __init__(self, x: Tensor) -> None:
         super().__init__()
         centre = x.mean(0) if x.ndim == 2 else torch.zeros(())
-        spread = (x - centre).square().mean([0, *range(2, x.ndim)], keepdim=True).sqrt()
+        all_but_channels = [0, *range(2, x.ndim)]
+        spread = (x - centre).square().mean(all_but_channels, keepdim=True).sqrt()
         self.register_buffer("centre", centre)
-        self.register_buffer("spread", torch.where(spread > 1e-6 * centre.abs(), spread, 1))
+        self.register_buffer("spread", torch.where(spread > CONSTANT * centre.abs(), spread, 1))
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.centre) / self.spread
 
 
 def convolution(dims: int, before: int, after: int, kernel: int, stride: int = 1) -> nn.Sequential:
+    """A padded convolution from `before` to `after` channels, with batch norm."""
     layer = CONV[dims](before, after, kernel, stride, kernel // 2, bias=False)
     return nn.Sequential(layer, NORM[dims](after))
 
@@ -63,7 +91,8 @@ class Residual(nn.Module):
         self.shortcut = convolution(dims, before, after, 1, stride)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.relu(self.second(torch.relu(self.first(x))) + self.shortcut(x))
+        hidden = torch.relu(self.first(x))
+        return torch.relu(self.second(hidden) + self.shortcut(x))
 
 
 class Recurrent(nn.Module):
@@ -75,31 +104,35 @@ class Recurrent(nn.Module):
         self.lstm = nn.LSTM(channels * frame, width, batch_first=True)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = nn.functional.pad(x, (0, -x.shape[-1] % self.frame))
+        missing = -x.shape[-1] % self.frame  # from the last frame
+        x = nn.functional.pad(x, (0, missing))
         frames = x.transpose(1, 2).reshape(len(x), -1, self.lstm.input_size)
         return self.lstm(frames)[0].transpose(1, 2)
 
 
 def head(width: int, size: Shape, classes: int, aligned: bool) -> Layers:
     """Average over all positions or, where position carries meaning, over a few regions."""
-    pool, most = (nn.AdaptiveAvgPool1d, 24) if len(size) == 1 else (nn.AdaptiveAvgPool2d, 7)
-    regions = tuple(min(side, most) if aligned else 1 for side in size)
+    most = MOST_REGIONS[len(size)] if aligned else 1
+    regions = tuple(min(side, most) for side in size)
     dense = nn.Linear(width * math.prod(regions), classes)
-    average = nn.Identity() if regions == size else pool(regions)  # type: ignore[arg-type]
+    average = nn.Identity() if regions == size else POOL[len(size)](regions)
     return {"pool": average, "flatten": nn.Flatten(), "logits": dense}
 
 
 def _stack(shape: Shape, widths: Shape, residual: bool) -> tuple[Layers, Shape]:
     """Blocks that halve each side while it is long, and the size that is left."""
-    size, dims, layers = shape[1:], len(shape) - 1, {}
-    kernel, shortest = (7, 24) if dims == 1 else (3, 7)
+    size = shape[1:]
+    dims = len(size)
+    layers: Layers = {}
     for number, (before, after) in enumerate(pairwise((shape[0], *widths)), 1):
-        stride = 2 if min(size) > shortest else 1
+        stride = 2 if min(size) > MOST_REGIONS[dims] else 1
         size = tuple(math.ceil(side / stride) for side in size)
-        settings = dims, before, after, kernel, stride
-        block = Residual(*settings) if residual else convolution(*settings).append(nn.ReLU())
-        layers[f"block{number}"] = block
-    return dict(layers), size
+        name = f"block{number}"
+        if residual:
+            layers[name] = Residual(dims, before, after, KERNEL[dims], stride)
+        else:
+            layers[name] = convolution(dims, before, after, KERNEL[dims], stride).append(nn.ReLU())
+    return layers, size
 
 
 def cnn(shape: Shape, classes: int, aligned: bool) -> Layers:
@@ -109,22 +142,26 @@ def cnn(shape: Shape, classes: int, aligned: bool) -> Layers:
 
 
 def resnet(shape: Shape, classes: int, aligned: bool) -> Layers:
-    layers, size = _stack(shape, (16, 16, 32, 32), residual=True)
-    return layers | head(32, size, classes, aligned)
+    widths = (16, 16, 32, 32)
+    layers, size = _stack(shape, widths, residual=True)
+    return layers | head(widths[-1], size, classes, aligned)
 
 
 def rnn(shape: Shape, classes: int, aligned: bool) -> Layers:
-    frame = min(math.ceil(shape[1] / 24), max(10, math.ceil(shape[1] / 100)))
-    layers: Layers = {"recurrent": Recurrent(shape[0], frame, 48)}
-    return layers | head(48, (math.ceil(shape[1] / frame),), classes, aligned)
+    channels, length = shape
+    longest_frame = max(USUAL_FRAME_POINTS, math.ceil(length / MOST_FRAMES))
+    frame = min(math.ceil(length / USUAL_FRAMES), longest_frame)
+    layers: Layers = {"recurrent": Recurrent(channels, frame, LSTM_WIDTH)}
+    return layers | head(LSTM_WIDTH, (math.ceil(length / frame),), classes, aligned)
 
 
 def mlp(shape: Shape, classes: int, aligned: bool) -> Layers:
     widths = (64, 32) if len(shape) == 1 else (256, 128)
     layers: Layers = {"flatten": nn.Flatten()}
     for number, (before, after) in enumerate(pairwise((math.prod(shape), *widths)), 1):
-        dense = nn.Linear(before, after), nn.BatchNorm1d(after)
-        layers[f"block{number}"] = nn.Sequential(*dense, nn.ReLU(), nn.Dropout(0.2))
+        layers[f"block{number}"] = nn.Sequential(
+            nn.Linear(before, after), nn.BatchNorm1d(after), nn.ReLU(), nn.Dropout(DROPOUT)
+        )
     return layers | {"logits": nn.Linear(widths[-1], classes)}
 
 
@@ -132,18 +169,20 @@ def selector(shape: Shape) -> Layers:
     """One number for each value of a case. In a series or image it sees only a neighbourhood."""
     if len(shape) == 1:
         return mlp(shape, shape[0], aligned=True)
-    layers, size = _stack(shape, (16, 32, 32), residual=False)
-    step = 2 ** round(math.log2(shape[1] / size[0]))
+    widths = (16, 32, 32)
+    layers, size = _stack(shape, widths, residual=False)
+    step = 2 ** round(math.log2(shape[1] / size[0]))  # by how much the blocks shrank each side
     if len(shape) == 2:
-        return layers | {"logits": nn.ConvTranspose1d(32, shape[0], step, step)}
-    spread = nn.Conv2d(32, shape[0] * step**2, 1), nn.PixelShuffle(step)
-    return layers | {"logits": nn.Sequential(*spread)}
+        return layers | {"logits": nn.ConvTranspose1d(widths[-1], shape[0], step, step)}
+    for_each_pixel = nn.Conv2d(widths[-1], shape[0] * step**2, 1)
+    return layers | {"logits": nn.Sequential(for_each_pixel, nn.PixelShuffle(step))}
 
 
 ARCHITECTURES = {"cnn": cnn, "resnet": resnet, "rnn": rnn, "mlp": mlp}
 
 
 def build(architecture: str, x: Tensor, classes: int, aligned: bool) -> Network:
+    """An untrained network of one of the ARCHITECTURES, for cases like `x`."""
     return assemble(ARCHITECTURES[architecture](tuple(x.shape[1:]), classes, aligned), x)
 
 

@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from xai_utils._support.checks import check_case_shape, check_choice, check_no_infinity
 from xai_utils._support.devices import full_precision, on_device, resolve_device
+from xai_utils.models.background import training_cases_of
 from xai_utils.models.codecs import Columns
 
 OUTPUTS = ("probability", "logit")
@@ -73,6 +74,7 @@ class Classifier:
     def __init__(self, model: Any, returns: str | None = None, device: Any = None) -> None:
         if isinstance(model, Classifier):
             model, returns = model.model, model.declared
+        self.background = training_cases_of(model)
         place = resolve_device(device)
         self.model = model = on_device(model, place) if isinstance(model, nn.Module) else model
         self.module = model if isinstance(model, nn.Module) else None
@@ -90,8 +92,6 @@ class Classifier:
         self.called = False
         self.link = ""  # the model's own last step, if it is one of LINKS
         self.columns: Columns | None = None
-        background = getattr(model, "background", None)  # `train` leaves it on its models
-        self.background = background if isinstance(background, np.ndarray) else None
         self.layers = list(self.module.modules()) if self.module is not None else []
         tensors = chain(model.parameters(), model.buffers()) if self.layers else ()
         self.like = next((t for t in tensors if t.is_floating_point()), torch.empty(0))

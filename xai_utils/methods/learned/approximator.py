@@ -82,7 +82,7 @@ class Lesson:
     def on_random_masks(self, steps: int, seed: int) -> nn.Module:
         """Each case keeps each unit with a chance of u², for uniform u: small masks are common."""
 
-        def loss(index: Tensor) -> Tensor:
+        def loss(index: Tensor, step: int) -> Tensor:
             draws = torch.rand(len(index), self.game.d + 1)
             return self.loss(q, index, draws[:, 1:] < draws[:, :1] ** 2).mean()
 

@@ -166,16 +166,17 @@ def fit_explainer(
     game, settings = lesson.game, {"k": k, "beta": beta, "tau": tau, "masks": masks}
     if check_integer("k", k) >= game.d:
         raise ValueError(f"k must leave some of the {game.d} units out, and {k} does not.")
+    steps = check_integer("steps", steps)
     when = np.linspace(0, steps, check_integer("snapshots", snapshots, 0) + 1).round()[:-1]
-    counter, history = iter(range(check_integer("steps", steps))), []
+    history = []
 
     def explainer(step: int) -> Explainer:
         networks = copy.deepcopy([p, q])
         approximator = lesson.finished(networks[1])
         return Explainer(method, networks[0].cpu().eval(), approximator, settings | {"steps": step})
 
-    def loss(index: Tensor) -> Tensor:
-        if (step := next(counter)) in when:
+    def loss(index: Tensor, step: int) -> Tensor:
+        if step in when:
             history.append(explainer(step))
         log_p = p(game.cases[index].to(lesson.device, torch.float32), lesson.y[index])
         if masks == "reinforce":
