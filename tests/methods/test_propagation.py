@@ -13,10 +13,14 @@ from torch import nn
 from torch.nn import functional as F
 
 import xai_utils as xai
-from xai_utils.methods.propagation.rules import LRP as Rules
+from xai_utils.methods.propagation.lrp import LRP as Rules
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 BOTH = pytest.mark.parametrize("method", ["lrp", "deeplift"])
+
+
+def explain(model, x, method, baseline="zero", **options):
+    return xai.explain(model, x, method, baseline=baseline, **options)
 
 
 def logit(model, x, why):
@@ -27,7 +31,7 @@ def logit(model, x, why):
 @pytest.mark.parametrize("name", FOREIGN)
 def test_deeplift_sums_to_the_change_in_output(name):
     model, x, x0 = FOREIGN[name](), 3 * torch.randn(7, 2, 12), torch.randn(2, 12)
-    why = xai.explain(model, x, "deeplift", baseline=x0)
+    why = explain(model, x, "deeplift", baseline=x0)
     change = logit(model, x, why) - logit(model, x0.expand_as(x), why)
     assert_allclose(why.values.sum(1), change, atol=2e-5)
 
@@ -36,7 +40,7 @@ def test_deeplift_sums_to_the_change_in_output(name):
 def test_deeplift_sums_at_any_scale(seed, scale):
     torch.manual_seed(seed)
     model, x = networks.residual().double(), scale * torch.randn(3, 2, 12).double()
-    why = xai.explain(model, x, "deeplift")
+    why = explain(model, x, "deeplift")
     assert_allclose(why.values.sum(1), logit(model, x, why) - logit(model, 0 * x, why), 1e-6, 1e-12)
 
 
@@ -54,28 +58,28 @@ def test_deeplift_equals_captum(kind):
     model, x = build(), torch.randn(5, *shape)
     theirs, error = DeepLift(model).attribute(x, 0.0, target=1, return_convergence_delta=True)
     assert_allclose(error, 0, atol=1e-6)
-    assert_allclose(xai.explain(model, x, "deeplift", target=1).heatmap(), theirs.data, atol=1e-6)
+    assert_allclose(explain(model, x, "deeplift", target=1).heatmap(), theirs.data, atol=1e-6)
 
 
 def test_deeplift_equals_captum_on_max_pooling_with_an_uneven_reference():
     model = nn.Sequential(nn.Conv1d(2, 3, 3), nn.MaxPool1d(2), nn.Flatten(), nn.Linear(15, 2))
     x, x0 = torch.randn(5, 2, 12), torch.randn(1, 2, 12)
-    ours = xai.explain(model, x, "deeplift", baseline=x0, target=1)
+    ours = explain(model, x, "deeplift", baseline=x0, target=1)
     assert_allclose(ours.heatmap(), DeepLift(model).attribute(x, x0, target=1).data, atol=1e-6)
 
 
 def test_lrp_epsilon_equals_captum():
     model, x = networks.image(), torch.randn(5, 3, 8, 8)
     model = nn.Sequential(*model[:1], *model[2:7], Net(lambda m, x: x.flatten(1)), model[8])
-    ours = xai.explain(model, x, "lrp", rule="epsilon", epsilon=1e-9, target=2).heatmap()
+    ours = explain(model, x, "lrp", rule="epsilon", epsilon=1e-9, target=2).heatmap()
     twin = Net(lambda m, x: m.fc(m.body(x).flatten(1)), body=model[:6], fc=model[7])
     assert_allclose(ours, LRP(twin).attribute(x, target=2).detach(), atol=1e-6)
 
 
 def test_lrp_zero_is_gradient_x_input_on_relu_networks():
     model, x = networks.residual(), torch.randn(5, 2, 12)
-    ours = xai.explain(model, x, "lrp", rule="epsilon", epsilon=0)
-    assert_allclose(ours.values, xai.explain(model, x, "gradient_x_input").values, atol=1e-6)
+    ours = explain(model, x, "lrp", rule="epsilon", epsilon=0)
+    assert_allclose(ours.values, explain(model, x, "gradient_x_input").values, atol=1e-6)
 
 
 @pytest.mark.parametrize("epsilon", [0, 0.3])
@@ -90,8 +94,28 @@ def test_lrp_equals_a_matrix_twin_with_batch_norm_folded(epsilon):
         bias = model[:2](0 * x).reshape(12, 1).relu()
         expected = hidden @ (positive / (positive.sum(1, keepdim=True) + bias)).nan_to_num()
     assert_allclose(
-        xai.explain(model, x, "lrp", target=0, epsilon=epsilon).values[0], expected, atol=1e-6
+        explain(model, x, "lrp", target=0, epsilon=epsilon).values[0], expected, atol=1e-6
     )
+
+
+@pytest.mark.parametrize("groups", [1, 2, 4])
+@pytest.mark.parametrize("kind", [nn.Conv1d, nn.ConvTranspose1d, nn.Conv2d, nn.ConvTranspose2d])
+def test_batch_norm_is_folded_into_any_convolution(kind, groups):
+    """The matrix of both layers together gives the z⁺ rule, with no folding of weights."""
+    conv = kind(4, 8, 2, stride=2, groups=groups)
+    sides = len(conv.kernel_size)
+    both = nn.Sequential(conv, networks.norm({1: nn.BatchNorm1d, 2: nn.BatchNorm2d}[sides](8)))
+    x = torch.randn(1, 4, *(4, 2)[:sides])
+    matrix = torch.autograd.functional.jacobian(both.eval(), x).reshape(-1, x.numel())
+    fc = nn.Linear(len(matrix), 2)
+    with torch.no_grad():
+        hidden = both(x).relu().flatten() * fc.weight[0]
+        positive = (matrix * x.flatten()).relu()
+        bias = both(0 * x).reshape(-1, 1).relu()
+        expected = hidden @ (positive / (positive.sum(1, keepdim=True) + bias)).nan_to_num()
+    model = nn.Sequential(both, nn.ReLU(), nn.Flatten(), fc)
+    found = explain(model, x, "lrp", target=0, epsilon=0).heatmap()
+    assert_allclose(found.ravel(), expected, atol=1e-5)
 
 
 def test_lrp_on_an_lstm_equals_the_rule_by_hand():
@@ -106,20 +130,20 @@ def test_lrp_on_an_lstm_equals_the_rule_by_hand():
     kept, new = f.sigmoid() * c1, i.sigmoid() * g.tanh()
     h2 = o.sigmoid() * (kept + new).tanh()
     second = h2 * new / (kept + new) * (w[2] * -1.5) / g
-    why = xai.explain(xai.Classifier(model, "logit"), x, "lrp", target=1, epsilon=0)
+    why = explain(xai.Classifier(model, "logit"), x, "lrp", target=1, epsilon=0)
     assert_allclose(why.values[0], [h2 - second, second], rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
 def test_lrp_conserves_relevance_in_recurrent_layers_without_bias(kind):
     model = networks.recurrent(kind, bias=False, num_layers=2, bidirectional=True)
-    why = xai.explain(model, x := torch.randn(6, 2, 12), "lrp", epsilon=0)
+    why = explain(model, x := torch.randn(6, 2, 12), "lrp", epsilon=0)
     assert_allclose(why.values.sum(1), logit(model, x, why), atol=1e-5)
 
 
 def test_a_residual_sum_is_not_doubled():
     model = Net(lambda m, x: x + m.fc(x), fc=nn.Linear(4, 4, bias=False))
-    why = xai.explain(model, x := torch.randn(5, 4), "lrp")
+    why = explain(model, x := torch.randn(5, 4), "lrp")
     assert_allclose(why.values.sum(1), logit(model, x, why), atol=1e-5)
 
 
@@ -133,7 +157,7 @@ def test_shared_and_in_place_modules_equal_separate_ones(method):
     )
     x = torch.randn(4, 2, 12)
     before = x.clone()
-    assert_allclose(*(xai.explain(m, x, method).values for m in (shared, separate)))
+    assert_allclose(*(explain(m, x, method).values for m in (shared, separate)))
     assert torch.equal(x, before)
 
 
@@ -164,23 +188,23 @@ class Cube(torch.autograd.Function):
 def test_an_operation_without_a_rule_is_named(method, name, operation):
     model = Net(lambda m, x: m.fc(operation(x)), fc=nn.Linear(4, 2))
     with pytest.raises(NotImplementedError, match=name):
-        xai.explain(model, torch.randn(3, 4), method)
+        explain(model, torch.randn(3, 4), method)
 
 
 @BOTH
 def test_a_scripted_model_is_refused(method):
     with pytest.raises(NotImplementedError, match="scripted"):
-        xai.explain(torch.jit.script(networks.table()), torch.randn(3, 6), method)
+        explain(torch.jit.script(networks.table()), torch.randn(3, 6), method)
 
 
 def test_deeplift_names_a_step_without_a_gradient():
     model = Net(lambda m, x: m.fc(x + (x > 0.5)), fc=nn.Linear(4, 2))
     with pytest.raises(NotImplementedError, match=r"\bgt\b"):
-        xai.explain(model, torch.ones(3, 4), "deeplift")
+        explain(model, torch.ones(3, 4), "deeplift")
 
 
 @BOTH
 def test_an_operation_off_the_path_needs_no_rule(method):
     fc, x = nn.Linear(4, 2), torch.randn(3, 4)
     model = Net(lambda m, x: (x.sin(), m.fc(x))[1], fc=fc)
-    assert_allclose(xai.explain(model, x, method).values, xai.explain(fc, x, method).values)
+    assert_allclose(explain(model, x, method).values, explain(fc, x, method).values)

@@ -11,7 +11,8 @@ from xai_utils._support.checks import check_choice, check_integer
 from xai_utils._support.progress import progress
 from xai_utils.games.game import Game
 from xai_utils.games.units import sum_by_unit
-from xai_utils.methods.propagation.rules import LRP, DeepLIFT
+from xai_utils.methods.propagation.deeplift import DeepLIFT
+from xai_utils.methods.propagation.lrp import LRP
 
 Forward = Callable[[Tensor], Tensor]
 
@@ -108,7 +109,7 @@ def integrated_gradients(game: Game, budget: int | None = None) -> np.ndarray:
 
 
 def lrp(game: Game, rule: str = "zplus", epsilon: float = 1e-6) -> np.ndarray:
-    """Layer-wise relevance propagation (Bach et al., 2015): see `rules.LRP`.
+    """Layer-wise relevance propagation (Bach et al., 2015): see `propagation.lrp.LRP`.
 
     The rule for recurrent gates is from Arras et al. (2017). Their own code is for academic use
     and carries a patent notice; this is written from the paper, and grants no patent licence.

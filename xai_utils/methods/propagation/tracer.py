@@ -4,54 +4,24 @@ While a `Propagation` runs, it sees each torch operation on a tensor that depend
 Linear ones keep their gradient. The others keep their value and take the gradient of a surrogate
 that a rule supplies. Nothing is attached to the model, so shared modules, functional calls and
 in-place operations need no special care.
+
+Two tables at the end drive it. FUSED writes a compound operation out in simple ones, and RULES
+sends each simple one to its rule.
 """
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from functools import partial
+from typing import NoReturn
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
-from xai_utils.methods.propagation.recurrent import CELLS, LAYERS, unrolled
+from xai_utils.methods.propagation import operations, recurrent
+from xai_utils.methods.propagation.operations import Call, Result, live_tensors
 
 Unary = Callable[[Tensor], Tensor]
-
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-# Operations by name, without the underscores of their in-place and operator forms.
-MOVES = _names("""
-    view view_as reshape reshape_as flatten unflatten ravel squeeze unsqueeze permute transpose t
-    swapaxes swapdims movedim moveaxis contiguous clone to type type_as float double cpu cuda get
-    getitem setitem copy select narrow index_select gather take_along_dim chunk split tensor_split
-    split_with_sizes unbind expand expand_as broadcast_to repeat repeat_interleave tile flip roll
-    cat concat concatenate stack hstack vstack unfold pixel_shuffle pixel_unshuffle channel_shuffle
-    pack_padded_sequence pad_packed_sequence requires_grad rsub
-""")
-SUMS = _names("""
-    add radd iadd sub isub subtract neg negative sum mean cumsum diff pad interpolate
-    avg_pool1d avg_pool2d avg_pool3d adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d
-    masked_fill where
-""")
-DIVISIONS = _names("div divide truediv itruediv true_divide")
-PRODUCTS = _names("mul rmul imul multiply")
-DENSE = _names("linear matmul rmatmul mm bmm mv addmm einsum")
-CONVOLUTIONS = _names("conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d")
-GATES = _names("sigmoid hardsigmoid")
-ACTIVATIONS = GATES | _names("""
-    relu relu6 leaky_relu prelu elu selu celu gelu silu mish softplus softsign tanh hardtanh
-    hardswish log_sigmoid threshold clamp clamp_min clamp_max clip
-""")
-MAXIMA = _names("""
-    max_pool1d max_pool2d max_pool3d adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d
-    max amax
-""")
-DROPOUTS = _names("dropout dropout1d dropout2d dropout3d alpha_dropout feature_alpha_dropout")
 
 
 def rerouted(value: Tensor, surrogate: Tensor) -> Tensor:
@@ -59,13 +29,14 @@ def rerouted(value: Tensor, surrogate: Tensor) -> Tensor:
     return value.detach() + (surrogate - surrogate.detach())
 
 
-def _live(values: Any) -> list[Tensor]:
-    """Weights are frozen, so a tensor needs a gradient only if it depends on the input."""
-    return [t for t in tree_leaves(values) if isinstance(t, Tensor) and t.requires_grad]
+def ratio(top: Tensor, bottom: Tensor) -> Tensor:
+    """top / bottom as a constant, and 0 where there is nothing to divide by."""
+    smallest = torch.finfo(bottom.dtype).tiny ** 0.5
+    return torch.where(bottom.detach().abs() > smallest, top.detach() / bottom.detach(), 0)
 
 
 class Propagation(TorchFunctionMode):
-    """Sorts operations into kinds. A subclass gives the rule for each kind."""
+    """Hands each operation to the method for its kind. A subclass gives its rules there."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -81,16 +52,61 @@ class Propagation(TorchFunctionMode):
     def maximum(self, f: Unary, x: Tensor) -> Tensor:
         return f(x)
 
-    def weighted(self, name: str, func: Callable, args: tuple, kwargs: dict) -> Tensor:
-        """A dense layer, a convolution or batch norm."""
-        return func(*args, **kwargs)
+    def dense(self, call: Call) -> Tensor:
+        return call.run()
+
+    def convolution(self, call: Call) -> Tensor:
+        return call.run()
+
+    def batch_norm(self, call: Call) -> Tensor:
+        return call.run()
 
     def run(self, forward: Unary, x: Tensor) -> Tensor:
+        """`forward(x)`, whose gradient follows the rules."""
         self.is_gate[x] = False
         with self:
             return forward(x)
 
-    def _refuse(self, tensor: Tensor, name: str) -> None:
+    def __torch_function__(
+        self, func: Callable, types: object, args: tuple = (), kwargs: dict | None = None
+    ) -> object:
+        kwargs = dict(kwargs or {})
+        live = live_tensors((args, kwargs))
+        if not live:
+            return func(*args, **kwargs)
+        if "input" in kwargs and not args:
+            args = (kwargs.pop("input"),)
+        call = Call(func, args, kwargs, live)
+        self._refuse_unseen(live)
+        makes_gates = self._makes_gates(call)
+
+        result = self._apply(call)
+
+        written = call.x if call.name == "setitem" else result
+        for tensor in live_tensors(written):
+            self.is_gate[tensor] = makes_gates
+        if isinstance(result, Tensor) and not result.requires_grad:
+            self.constants.add(call.name)
+        return result
+
+    def _apply(self, call: Call) -> Result:
+        if call.name in FUSED:
+            with self:  # torch suspends a mode while it handles a call
+                return FUSED[call.name](*call.args)
+        return RULES.get(call.name, _no_rule)(self, call)
+
+    def _makes_gates(self, call: Call) -> bool:
+        """A gate is the result of a sigmoid, however it has been moved about since."""
+        if call.name in operations.MOVES:
+            return all(self.is_gate.get(tensor) for tensor in call.live)
+        return call.name in operations.GATES
+
+    def _refuse_unseen(self, live: list[Tensor]) -> None:
+        for tensor in live:
+            if tensor not in self.is_gate and tensor.grad_fn is not None:
+                self.refuse(tensor, f"{tensor.grad_fn.name()} in scripted or custom-gradient code")
+
+    def refuse(self, tensor: Tensor, name: str) -> None:
         """Fail if, and only if, relevance has to pass through this tensor."""
 
         def fail(gradient: Tensor) -> NoReturn:
@@ -101,60 +117,86 @@ class Propagation(TorchFunctionMode):
 
         tensor.register_hook(fail)
 
-    def __torch_function__(
-        self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
-    ) -> Any:
-        kwargs = dict(kwargs or {})
-        live = _live((args, kwargs))
-        if not live:
-            return func(*args, **kwargs)
-        for tensor in live:
-            if tensor not in self.is_gate and tensor.grad_fn is not None:
-                self._refuse(tensor, f"{tensor.grad_fn.name()} in scripted or custom-gradient code")
-        if "input" in kwargs and not args:
-            args = (kwargs.pop("input"),)
-        name = func.__name__.strip("_")
-        gates = name in GATES or (name in MOVES and all(self.is_gate.get(t) for t in live))
-        result = self._apply(name, func, args, kwargs, live)
-        for tensor in _live(args[0] if name == "setitem" else result):
-            self.is_gate[tensor] = gates
-        if isinstance(result, Tensor) and not result.requires_grad:
-            self.constants.add(name)
-        return result
 
-    def _apply(self, name: str, func: Callable, args: tuple, kwargs: dict, live: list) -> Any:
-        first_only = len(live) == 1 and bool(args) and live[0] is args[0]
-        in_place = kwargs.get("inplace") or func.__name__ in (f"{name}_", "__imul__")
+def _no_rule(rules: Propagation, call: Call) -> Result:
+    result = call.run()
+    for tensor in live_tensors(result):
+        rules.refuse(tensor, repr(call.name))
+    return result
 
-        def f(x: Tensor) -> Any:
-            return func(x.clone() if in_place else x, *args[1:], **kwargs)
 
-        if name in LAYERS or name in CELLS:
-            with self:
-                return unrolled(name, args)
-        if name in ACTIVATIONS and first_only:
-            result = self.activation(f, args[0])
-            return args[0].copy_(result) if in_place else result
-        if name in PRODUCTS and len(live) == 2:
-            result = self.product(*live)
-            return args[0].copy_(result) if in_place else result
-        if name in MAXIMA and first_only and not any(map(torch.is_tensor, args[1:])):
-            result = f(args[0])
-            if isinstance(result, Tensor):
-                return self.maximum(f, args[0])
-            return type(result)((self.maximum(lambda x: f(x)[0], args[0]), result[1]))
-        fixed = not kwargs.get("training", True)  # the functional forms always pass it by name
-        layer = name in CONVOLUTIONS or (name == "batch_norm" and fixed)
-        if (layer and first_only) or (name in DENSE and len(live) == 1):
-            return self.weighted(name, func, args, kwargs)
-        result = func(*args, **kwargs)
-        linear = (
-            name in MOVES
-            or name in SUMS
-            or name in PRODUCTS
-            or (name in DIVISIONS and first_only and not kwargs.get("rounding_mode"))
-            or (name in DROPOUTS and fixed)
-        )
-        for tensor in [] if linear else _live(result):
-            self._refuse(tensor, repr(name))
-        return result
+def _linear(rules: Propagation, call: Call) -> Result:
+    return call.run()
+
+
+def _division(rules: Propagation, call: Call) -> Result:
+    by_a_constant = call.only_x_is_live and not call.kwargs.get("rounding_mode")
+    return call.run() if by_a_constant else _no_rule(rules, call)
+
+
+def _dropout(rules: Propagation, call: Call) -> Result:
+    return _no_rule(rules, call) if call.training else call.run()
+
+
+def _activation(rules: Propagation, call: Call) -> Result:
+    if not call.only_x_is_live:
+        return _no_rule(rules, call)
+    return call.deliver(rules.activation(call.on, call.x))
+
+
+def _product(rules: Propagation, call: Call) -> Result:
+    if len(call.live) != 2:  # a mere scale
+        return call.run()
+    return call.deliver(rules.product(*call.live))
+
+
+def _maximum(rules: Propagation, call: Call) -> Result:
+    between_two_tensors = any(isinstance(other, Tensor) for other in call.args[1:])
+    if between_two_tensors or not call.only_x_is_live:
+        return _no_rule(rules, call)
+    plain: Result = call.run()
+    if isinstance(plain, Tensor):
+        return rules.maximum(call.on, call.x)
+    values = rules.maximum(lambda x: call.on(x)[0], call.x)
+    indices = plain[1]
+    return type(plain)((values, indices))
+
+
+def _dense(rules: Propagation, call: Call) -> Result:
+    return rules.dense(call) if len(call.live) == 1 else _no_rule(rules, call)
+
+
+def _convolution(rules: Propagation, call: Call) -> Result:
+    return rules.convolution(call) if call.only_x_is_live else _no_rule(rules, call)
+
+
+def _batch_norm(rules: Propagation, call: Call) -> Result:
+    if call.training or not call.only_x_is_live:
+        return _no_rule(rules, call)
+    return rules.batch_norm(call)
+
+
+KINDS: dict[frozenset[str], Callable[[Propagation, Call], Result]] = {
+    operations.MOVES: _linear,
+    operations.SUMS: _linear,
+    operations.DIVISIONS: _division,
+    operations.DROPOUTS: _dropout,
+    operations.ACTIVATIONS: _activation,
+    operations.PRODUCTS: _product,
+    operations.MAXIMA: _maximum,
+    operations.DENSE: _dense,
+    operations.CONVOLUTIONS: _convolution,
+    operations.BATCH_NORMS: _batch_norm,
+}
+RULES = {name: rule for names, rule in KINDS.items() for name in names}
+
+FUSED: dict[str, Callable[..., Result]] = {
+    "lstm": partial(recurrent.layers, recurrent.lstm),
+    "gru": partial(recurrent.layers, recurrent.gru),
+    "rnn_tanh": partial(recurrent.layers, recurrent.rnn_tanh),
+    "rnn_relu": partial(recurrent.layers, recurrent.rnn_relu),
+    "lstm_cell": partial(recurrent.one_step, recurrent.lstm),
+    "gru_cell": partial(recurrent.one_step, recurrent.gru),
+    "rnn_tanh_cell": partial(recurrent.one_step, recurrent.rnn_tanh),
+    "rnn_relu_cell": partial(recurrent.one_step, recurrent.rnn_relu),
+}
