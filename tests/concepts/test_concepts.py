@@ -8,6 +8,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from networks import Net
+from scipy.stats import binom
 from torch import nn
 
 import xai_utils as xai
@@ -28,7 +30,7 @@ def world(m, rule, bits=None):
     bits = np.array(list(product([0, 1], repeat=m)) * (128 >> m)) if bits is None else bits
     model = nn.Sequential(OrderedDict(features=nn.Identity(), head=Head(rule)))
     x = bits[:, :, None] * np.eye(m)
-    cases = x, xai.Classifier(model).predict_proba(x).argmax(1)
+    cases = x, xai.Classifier(model, returns="logit").predict_proba(x).argmax(1)
     return concepts.split(model, "features", cases, cases)
 
 
@@ -54,6 +56,17 @@ def test_a_duplicate_splits_its_credit_and_a_useless_concept_gets_none(refit):
     np.testing.assert_allclose(found.by_class.sum(0), found.values, atol=1e-6)
 
 
+def test_each_class_gets_the_shapley_values_of_its_own_game():
+    """The class is bit 0, and one case in four has it. Guessing already gets all of class 0."""
+    bits = np.array([[0, 0], [0, 1]] * 48 + [[1, 0], [1, 1]] * 16)
+    split = world(2, lambda s: 4 * s[:, 0], bits)
+    found = concepts.concept_shap(split, np.eye(2), steps=60)
+    np.testing.assert_allclose(found.by_class, [[0, 0], [1, 0]], atol=1e-6)
+    by_case = concepts.completeness(split, np.eye(2), steps=60, by_case=True)
+    np.testing.assert_allclose(by_case, 4 * bits[:, 0])
+
+
+@pytest.mark.slow
 def test_past_twelve_concepts_subsets_are_sampled_and_still_sum(rng):
     bits = rng.integers(2, size=(400, 14))
     bits[:, :2] = list(product([0, 1], repeat=2)) * 100
@@ -93,6 +106,103 @@ def test_tcav_sees_a_direct_concept_and_misses_xor(rng):
     assert (direct.p < 0.01).all()
     xor = concepts.tcav(world(2, lambda s: 4 * s.prod(1)), examples, x, sets=30)
     assert xor.score.tolist() == [0.5, 0.5]
+    assert xor.p.tolist() == [1, 1]
+
+
+@pytest.fixture
+def sum_of_two(rng):
+    """A network whose class 1 is x₀ + x₁ > 0, among eight columns."""
+    x = rng.normal(size=(600, 8))
+    y = (x[:, 0] + x[:, 1] > 0).astype(int)
+    network = nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 2))
+    return concepts.split(xai.fit(network, x, y, steps=100), "1", (x, y), (x, y))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("examples", "others"), [(5, 500), (30, 1000), (100, 30)])
+def test_random_concepts_pass_no_more_often_than_the_level(sum_of_two, rng, examples, others):
+    def draw():
+        both = rng.normal(size=(examples + others, 8))
+        return concepts.tcav(sum_of_two, both[:examples], both[examples:], sets=3).p[1]
+
+    trials = 60
+    alarms = sum(draw() <= 0.1 for _ in range(trials))
+    assert alarms <= binom.ppf(0.99, trials, 0.1)
+
+
+def test_a_few_examples_of_a_planted_concept_are_significant(sum_of_two, rng):
+    examples = rng.normal(size=(15, 8))
+    examples[:, 0] += 1.5
+    found = concepts.tcav(sum_of_two, examples, rng.normal(size=(500, 8)))
+    assert found.score.tolist() == [0, 1]
+    assert (found.p < 0.01).all()
+    assert (found.p_paper < 0.05).all()
+
+
+def test_tcav_p_is_the_share_of_sets_that_lie_as_far_out():
+    """Of the 28 pairs among these eight cases, the top two and the bottom two lie furthest."""
+    cases = [[1.0, -1], [-1, 1]] * 20, [0, 1] * 20
+    split = concepts.split(nn.Sequential(nn.Identity()), "0", cases, cases)
+    x = np.c_[np.arange(8.0), np.zeros(8)]
+    assert concepts.tcav(split, x[6:], x[:6], sets=3).p[0] == pytest.approx(2 / 28, abs=0.015)
+
+
+@pytest.mark.parametrize("sides", [1, 2])
+def test_ace_finds_planted_spikes_and_ranks_the_unused_one_last(rng, sides):
+    """A case has a spike in its class's channel, and one in channel 2, which lowers both."""
+    y = np.arange(24) % 2
+    x = np.zeros((24, 3, 144))
+    x[np.arange(24), y, rng.integers(12, size=24)] = 5
+    x[np.arange(24), 2, rng.integers(132, 144, size=24)] = 5
+    x = x.reshape(24, 3, *{1: (144,), 2: (12, 12)}[sides])
+
+    def run(m, x):
+        peaks = m.features(x).flatten(2).sum(2)
+        return peaks[:, :2] - 3 * peaks[:, 2:]
+
+    split = concepts.split(Net(run, features=nn.Identity()), "features", (x, y), (x, y))
+    found = concepts.ace(split, 3, x, clusters=3)
+    expected = np.eye(3) - [0.25, 0.25, 0.5]  # each spike, less the mean segment
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    np.testing.assert_allclose(found[found.argmax(1).argsort()], expected, atol=1e-6)
+    assert found[2].argmax() == 2
+    with pytest.raises(ValueError, match="too few for 25 clusters"):
+        concepts.ace(split, 3, x[:1])
+
+
+def test_a_model_that_cannot_be_traced_is_split_too(rng):
+    def run(m, x):
+        hidden = m.first(x)
+        return m.last(hidden.relu()) if x.isfinite().all() else None  # a branch stops tracing
+
+    model = Net(run, first=nn.Linear(3, 4), last=nn.Linear(4, 3))
+    x = torch.tensor(5 * rng.normal(size=(300, 3)), dtype=torch.float32)
+    y = model(x).argmax(1)
+    split = concepts.split(model, "first", (x, y), (x, y))
+    features = torch.randn(5, 1, 4)
+    expected = model.last(features[:, 0].relu()).detach()
+    np.testing.assert_allclose(split.head(features), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("last", [nn.Identity(), nn.Sigmoid()])
+def test_one_output_means_two_classes(last):
+    x = np.tile([[-3.0], [2.0]], (10, 1))
+    cases = x, [0, 1] * 10
+    split = concepts.split(nn.Sequential(nn.Identity(), last), "0", cases, cases)
+    np.testing.assert_allclose(split.logits[:, 1], x[:, 0], atol=1e-5)
+
+
+def test_concepts_of_public_cases_are_cached_and_others_are_not(toy, tmp_path):
+    def entries():
+        model = xai.train("cnn", toy, epochs=15)
+        cases = toy.x_train, toy.y_train
+        concepts.kmeans(concepts.split(model, "block1", cases, cases), 2)
+        return len(list(tmp_path.glob("cache/**/kmeans/*")))
+
+    toy.x_train[:] += 0.125  # rows that no other test has made public
+    assert entries() == 0
+    xai.mark_public(toy)
+    assert entries() == 1
 
 
 @pytest.mark.parametrize("architecture", ["cnn", "resnet"])

@@ -1,10 +1,13 @@
 """Concept-based explanations: completeness, ConceptSHAP, discovery, TCAV and ACE."""
 
-from xai_utils.concepts.cav import ace, tcav
-from xai_utils.concepts.decoding import ConceptSHAP, completeness, concept_shap, scores
-from xai_utils.concepts.discovery import discover, kmeans, pca, random_directions, strong_clusters
+from xai_utils.concepts.cav import tcav
+from xai_utils.concepts.decoding import completeness, scores
+from xai_utils.concepts.directions import kmeans, pca, random_directions, strong_clusters
+from xai_utils.concepts.discovery import discover
+from xai_utils.concepts.importance import ConceptSHAP, concept_shap
 from xai_utils.concepts.layers import Split, split
 from xai_utils.concepts.patches import Patch, nearest_patches
+from xai_utils.concepts.segments import ace
 
 __all__ = [
     "ConceptSHAP", "Patch", "Split", "ace", "completeness", "concept_shap", "discover", "kmeans",

@@ -1,104 +1,146 @@
-"""TCAV (Kim et al., 2018), and ACE (Ghorbani et al., 2019), which finds concepts for it."""
-
-from typing import Any
+"""TCAV (Kim et al., 2018): does a class's logit rise along the direction of some examples?"""
 
 import numpy as np
 import pandas as pd
 import torch
 from scipy.stats import ttest_ind_from_stats
-from sklearn.cluster import KMeans
 from sklearn.linear_model import RidgeClassifier
 
-from xai_utils._support.cache import cached
 from xai_utils._support.checks import check_integer
-from xai_utils.concepts.discovery import unit
+from xai_utils._support.types import Cases
 from xai_utils.concepts.layers import Split
+from xai_utils.stats import sign_test
 
 CASES = 300  # of each class, whose gradients are taken
+SHUFFLES = 1999  # so the smallest p-value is 1/2000
+TINY = 1e-12  # keeps a spread above zero
+ROUNDING = 1e-9  # sums that differ by a smaller share of their terms are equal
 
 
-def _slopes(split: Split) -> list[np.ndarray]:
+def class_slopes(split: Split) -> list[np.ndarray]:
     """For each class, its logit's gradient on its held-out cases, summed over the patches."""
-    y, slopes = split.y_held_out, []
+    y = split.y_held_out
+    slopes = []
     for k in range(split.classes):
-        members = split.held_out[y[:, k] == 1 if y.ndim == 2 else y == k][:CASES]
+        in_class = y[:, k] == 1 if split.multi_label else y == k
+        members = split.held_out[in_class][:CASES]
+        if len(members) == 0:
+            slopes.append(np.zeros((0, split.channels)))
+            continue
         features = torch.tensor(members, requires_grad=True)
-        if len(members):
-            with split.classifier.frozen(), torch.enable_grad():
-                split.head(features)[:, k].sum().backward()
-        slopes.append(members.sum(1) if features.grad is None else features.grad.sum(1).numpy())
+        with split.classifier.frozen(), torch.enable_grad():
+            (gradient,) = torch.autograd.grad(split.head(features)[:, k].sum(), features)
+        slopes.append(gradient.sum(1).numpy())
     return slopes
 
 
-def _tcav_scores(slopes: list[np.ndarray], vectors: np.ndarray) -> np.ndarray:
+def tcav_scores(slopes: list[np.ndarray], vectors: np.ndarray) -> np.ndarray:
     """(classes, vectors): the share of a class's cases whose logit rises along each vector."""
-    return np.array([pd.DataFrame(slope @ vectors.T > 0).mean() for slope in slopes], float)
+    scores = np.full((len(slopes), len(vectors)), np.nan)
+    for k, slope in enumerate(slopes):
+        if len(slope):
+            scores[k] = np.mean(slope @ vectors.T > 0, axis=0)
+    return scores
 
 
-def tcav(split: Split, examples: Any, others: Any, sets: int = 10, seed: int = 0) -> pd.DataFrame:
-    """One row a class: the TCAV `score` of a concept, that of `random` concepts, and Welch's `p`.
+def tcav(
+    split: Split, examples: Cases, others: Cases, sets: int = 10, seed: int = 0
+) -> pd.DataFrame:
+    """One row a class: a concept's TCAV `score`, that of `random` concepts, `p` and `p_paper`.
 
-    `others` are dealt into `sets` random sets. A concept vector is the normal of a linear
-    classifier between the `examples` and one set; a random one, between two sets. A case is
-    described by each channel's largest value over the patches.
+    A case is described by each channel's largest value over the patches. A concept vector is the
+    normal of a linear classifier between the examples and one random set; a random one, between
+    two sets.
+
+    `p` is small only if the examples lie further along (or against) the class's mean gradient
+    than as many random cases would, and the score differs from ½. A concept made of random cases
+    passes it no more often than its level. `p_paper` is the paper's t-test between the scores of
+    the two kinds of vector. Its sets all share the examples, so random concepts often pass it.
+
+    Args:
+        split: From `split`.
+        examples: Cases that show the concept.
+        others: Cases drawn at random, from the same source.
+        sets: Into how many random sets the others are dealt.
+        seed: Of the sets, and of the test's shuffles.
+
+    Example:
+        >>> from torch import nn
+        >>> from xai_utils import concepts
+        >>> cases = [[3.0, -1.0], [-1.0, 3.0]] * 10, [0, 1] * 10
+        >>> split = concepts.split(nn.Sequential(nn.Identity()), "0", cases, cases)
+        >>> x = cases[0]
+        >>> found = concepts.tcav(split, examples=x[::2], others=x * 2, sets=3)
+        >>> found.score.tolist(), (found.p < 0.05).tolist()
+        ([1.0, 0.0], [True, True])
     """
-    concept, rest = split.features(examples).max(1), split.features(others).max(1)
+    concept = split.features(examples).max(1)
+    rest = split.features(others).max(1)
     if len(rest) < 2 * check_integer("sets", sets, least=3):
         raise ValueError(f"{sets} random sets need at least {2 * sets} other cases.")
-    groups = np.array_split(np.random.default_rng(seed).permutation(rest), sets)
+    rng = np.random.default_rng(seed)
+    groups = np.array_split(rng.permutation(rest), sets)
+    vectors = np.stack([_normal(concept, group) for group in groups])
+    random_vectors = np.stack([_normal(groups[i - 1], groups[i]) for i in range(sets)])
 
-    def normal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        both = np.vstack([a, b], dtype=float)
-        # A penalty as large as the data's spread, or the normal follows channels that hardly vary.
-        line = RidgeClassifier(len(both) * both.var(0).sum() + 1e-12, class_weight="balanced")
-        return line.fit(both, np.arange(len(both)) < len(a)).coef_.ravel()
-
-    slopes = _slopes(split)
-    real = _tcav_scores(slopes, np.stack([normal(concept, group) for group in groups]))
-    chance = _tcav_scores(slopes, np.stack([normal(groups[i - 1], groups[i]) for i in range(sets)]))
-    # The spread is kept above zero, since the scores of all sets may be alike.
-    a, b = ((scores.mean(1), scores.std(1, ddof=1) + 1e-12, sets) for scores in (real, chance))
-    test = ttest_ind_from_stats(*a, *b, equal_var=False)
-    columns = {"score": real.mean(1), "random": chance.mean(1), "p": test.pvalue}
+    slopes = class_slopes(split)
+    real = tcav_scores(slopes, vectors)
+    chance = tcav_scores(slopes, random_vectors)
+    # Both must be small, so the larger of the two holds the level of either.
+    p = np.maximum(_shuffle_test(slopes, concept, rest, rng), _lean_test(slopes, vectors.mean(0)))
+    columns = {
+        "score": real.mean(1),
+        "random": chance.mean(1),
+        "p": p,
+        "p_paper": _welch_test(real, chance),
+    }
     return pd.DataFrame(columns).rename_axis("class")
 
 
-def _segments(case: np.ndarray) -> list[np.ndarray]:
-    """Masks at three scales: SLIC's superpixels of an image, or windows of a series."""
-    from skimage.segmentation import slic
-
-    masks = []
-    for count in (4, 9, 25):
-        if case.ndim == 2:
-            labels = np.arange(case.shape[1]) * count // case.shape[1]
-        else:
-            labels = slic(case, count, compactness=0.5, channel_axis=0, convert2lab=False)
-        masks += [labels == label for label in np.unique(labels)]
-    return masks
+def _normal(positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
+    """The normal of a linear classifier between two sets of cases."""
+    both = np.vstack([positive, negative], dtype=float)
+    is_positive = np.arange(len(both)) < len(positive)
+    # A penalty as large as the data's spread, or the normal follows channels that hardly vary.
+    penalty = len(both) * both.var(0).sum() + TINY
+    return RidgeClassifier(penalty, class_weight="balanced").fit(both, is_positive).coef_.ravel()
 
 
-@cached
-def _ace_ranking(split: Split, x: np.ndarray, clusters: int, seed: int) -> np.ndarray:
-    blank = np.broadcast_to(np.median(x, [0, *range(2, x.ndim)], keepdims=True)[0], x.shape[1:])
-    background, embedded = split.features(blank[None]), []
-    for case in x:
-        features = split.features(np.stack([np.where(m, case, blank) for m in _segments(case)]))
-        change = np.linalg.norm(features - background, axis=2)
-        embedded.append(features[np.arange(len(change)), change.argmax(1)][change.any(1)])
-    segments = np.concatenate(embedded)
-    centres = KMeans(clusters, n_init=3, random_state=seed).fit(segments).cluster_centers_
-    vectors = unit(centres - segments.mean(0))
-    importance = np.nanmax(_tcav_scores(_slopes(split), vectors), 0)
-    return vectors[np.argsort(-importance, kind="stable")]
+def _shuffle_test(
+    slopes: list[np.ndarray], concept: np.ndarray, rest: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """For each class, how often as many random cases lie as far out along its mean gradient.
 
-
-def ace(split: Split, m: int, x: Any, clusters: int = 25, seed: int = 0) -> np.ndarray:
-    """Segment some cases, cluster the segments, and keep the m clusters with the top TCAV score.
-
-    A segment stays in place on a blank case, and is described by the patch that it changes most.
-    A cluster's vector points from the mean segment to its centre.
+    The score itself would give this test no power: under a head that is nearly linear, every
+    direction scores 0 or 1.
     """
-    x = split.classifier.accept(x)
-    if x.ndim == 2:
-        raise ValueError("ACE cuts series or images into segments; a table has none.")
-    return _ace_ranking(split, x, max(clusters, check_integer("m", m)), seed)[:m]
+    gradients = np.stack([slope.sum(0) for slope in slopes])
+    positions = np.vstack([concept, rest], dtype=float) @ gradients.T
+    positions -= positions.mean(0)
+
+    def offset(cases: np.ndarray) -> np.ndarray:
+        return np.abs(positions[cases].mean(0))
+
+    observed = offset(np.arange(len(concept))) - ROUNDING * np.abs(positions).max(0)
+    draws = (rng.choice(len(positions), len(concept), replace=False) for _ in range(SHUFFLES))
+    as_far = np.sum([offset(cases) >= observed for cases in draws], axis=0)
+    return (as_far + 1) / (SHUFFLES + 1)  # the examples count as one of the draws
+
+
+def _lean_test(slopes: list[np.ndarray], vector: np.ndarray) -> np.ndarray:
+    """For each class, the two-sided sign test that its logit rises as often as it falls."""
+    p = np.full(len(slopes), np.nan)
+    for k, slope in enumerate(slopes):
+        if len(slope):
+            rises = slope @ vector
+            p[k] = min(1, 2 * sign_test(rises), 2 * sign_test(-rises))
+    return p
+
+
+def _welch_test(real: np.ndarray, chance: np.ndarray) -> np.ndarray:
+    """Welch's t-test for each row. The scores of all sets may be alike."""
+
+    def summary(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+        return scores.mean(1), scores.std(1, ddof=1) + TINY, scores.shape[1]
+
+    return ttest_ind_from_stats(*summary(real), *summary(chance), equal_var=False).pvalue

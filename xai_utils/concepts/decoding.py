@@ -1,47 +1,70 @@
-"""Concept scores, their completeness, and ConceptSHAP (Yeh et al., 2020)."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+"""Concept scores, and their completeness (Yeh et al., 2020)."""
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from xai_utils import shapley
 from xai_utils._support.cache import cached
 from xai_utils._support.checks import check_integer
-from xai_utils._support.progress import progress
-from xai_utils.concepts.layers import Split
+from xai_utils._support.types import Cases
+from xai_utils.concepts.layers import HEAD_BATCH, Split
 from xai_utils.models.optimise import descend, label_loss, seeded
 
-THRESHOLD = 0.2
-WARM_UP = 0.3
-EXACT = 12  # concepts, up to which ConceptSHAP plays every subset
-STEPS, RATE, BATCH, WIDTH = 300, 3e-2, 128, 64  # of a decoder
+THRESHOLD = 0.2  # β, the cosine above which a concept is active
+SMALLEST_SUM = 1e-3  # added to a patch's sum of scores, which may be zero
+# The decoder and its training. These were found by trial.
+STEPS = 300
+RATE = 3e-2
+BATCH = 128
+WIDTH = 64
+SAMPLE = 1000  # cases, whose features set the scale of its output
+WARM_UP = 0.3  # the share of the steps in which it learns to return the true features
+WARM_UP_WEIGHT = 3
 
 
 def active(features: Tensor, vectors: Tensor, threshold: float) -> Tensor:
     """Dot products with unit vectors, (…, m), set to zero where the cosine is not above β."""
     dot = features @ vectors.T
-    return dot * (dot > threshold * features.norm(dim=-1, keepdim=True))
+    above = dot > threshold * features.norm(dim=-1, keepdim=True)
+    return torch.where(above, dot, 0)
 
 
 def normalised(dot: Tensor) -> Tensor:
-    return dot / (dot.sum(-1, keepdim=True) + 1e-3)
+    """Each concept's share of its patch's sum."""
+    return dot / (dot.sum(-1, keepdim=True) + SMALLEST_SUM)
 
 
-def unit_vectors(split: Split, vectors: Any) -> Tensor:
-    v, channels = torch.tensor(np.asarray(vectors), dtype=torch.float32), split.train.shape[2]
-    if v.ndim != 2 or v.shape[1] != channels or not len(v):
-        raise ValueError(f"vectors must have shape (concepts, {channels}), not {tuple(v.shape)}.")
-    if not (v.isfinite().all() and v.norm(dim=1).all()):
+def unit_vectors(split: Split, vectors: ArrayLike) -> Tensor:
+    """A caller's concepts, checked and scaled to length 1."""
+    given = torch.tensor(np.asarray(vectors), dtype=torch.float32)
+    if given.ndim != 2 or given.shape[1] != split.channels or not len(given):
+        raise ValueError(
+            f"vectors must have shape (concepts, {split.channels}), not {tuple(given.shape)}."
+        )
+    lengths = given.norm(dim=1, keepdim=True)
+    if not (given.isfinite().all() and lengths.all()):
         raise ValueError("A concept is a direction: its vector must be finite, and not zero.")
-    return v / v.norm(dim=1, keepdim=True)
+    return given / lengths
 
 
-def scores(split: Split, vectors: Any, x: Any, threshold: float = THRESHOLD) -> np.ndarray:
-    """v(x), (cases, patches, m): the `active` dot products, as shares of each patch's sum."""
+def scores(split: Split, vectors: ArrayLike, x: Cases, threshold: float = THRESHOLD) -> np.ndarray:
+    """v(x), (cases, patches, m): the active dot products, as shares of each patch's sum.
+
+    Args:
+        split: From `split`.
+        vectors: The concepts, (m, channels).
+        x: The cases to score.
+        threshold: The cosine above which a concept is active in a patch.
+
+    Example:
+        >>> from torch import nn
+        >>> from xai_utils import concepts
+        >>> cases = [[3.0, -1.0], [-1.0, 3.0]] * 10, [0, 1] * 10
+        >>> split = concepts.split(nn.Sequential(nn.Identity()), "0", cases, cases)
+        >>> concepts.scores(split, [[1, 0], [0, 1]], [[6.0, 2.0]]).round(2).tolist()
+        [[[0.75, 0.25]]]
+    """
     features = torch.tensor(split.features(x))
     return normalised(active(features, unit_vectors(split, vectors), threshold)).numpy()
 
@@ -57,10 +80,11 @@ class Decoder(nn.Module):
 
     def __init__(self, split: Split, m: int) -> None:
         super().__init__()
-        sample = torch.tensor(split.train[:1000]).flatten(0, 1)
+        sample = torch.tensor(split.train[:SAMPLE]).flatten(0, 1)
         self.register_buffer("centre", sample.mean(0))
         self.register_buffer("spread", sample.std(0))
-        self.first, self.second = nn.Linear(m, WIDTH), nn.Linear(WIDTH, sample.shape[1])
+        self.first = nn.Linear(m, WIDTH)
+        self.second = nn.Linear(WIDTH, split.channels)
         self.subset = nn.Sequential(nn.Linear(m, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 2 * WIDTH))
 
     def forward(self, scores: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -68,9 +92,15 @@ class Decoder(nn.Module):
         if mask is not None:
             scale, shift = self.subset(mask)[:, None].chunk(2, -1)
             hidden = torch.addcmul(shift, hidden, 1 + scale)
+        # Scaling the weights costs less than scaling the output of every patch.
         weight = self.second.weight * self.spread[:, None]
         bias = torch.addcmul(self.centre, self.second.bias, self.spread)
         return nn.functional.linear(hidden.relu_(), weight, bias)
+
+
+def shares_done(steps: int) -> np.ndarray:
+    """For each step of a fit, the share of it that is over: from 0 to 1."""
+    return np.linspace(0, 1, check_integer("steps", steps))
 
 
 def decoding_loss(split: Split, decoded: Tensor, index: Tensor, done: float) -> Tensor:
@@ -80,107 +110,106 @@ def decoding_loss(split: Split, decoded: Tensor, index: Tensor, done: float) -> 
     passes no gradient to some concepts, and the fit stays far below the best decoder.
     """
     features, y = split.tensors
-    loss = label_loss(split.head(decoded), y[index])
-    if (share := done / WARM_UP) < 1:
-        true = features[index]
-        loss = share**2 * loss + 3 * (1 - share) * (decoded - true).square().mean() / true.var()
-    return loss
+    miss = label_loss(split.head(decoded), y[index])
+    warmth = done / WARM_UP
+    if warmth >= 1:
+        return miss
+    true = features[index]
+    distance = (decoded - true).square().mean()
+    return warmth**2 * miss + WARM_UP_WEIGHT * (1 - warmth) * distance / true.var()
 
 
-def _fitted(
-    split: Split, vectors: Any, threshold: float, steps: int, seed: int, subsets: bool
-) -> Callable[..., np.ndarray]:
-    """Fit g. Returns the function from a mask to η's share in each held-out case and class."""
-    v, done = unit_vectors(split, vectors).to(split.device), iter(np.linspace(0, 1, steps))
-    train = active(split.tensors[0], v, threshold)
-    held_out = active(torch.tensor(split.held_out).to(v), v, threshold)
-    with seeded(seed, split.device):
-        g = Decoder(split, len(v)).to(split.device)
+class Decoding:
+    """A decoder fitted to some concepts: to all at once or, with `subsets`, to random subsets."""
 
-        def decode(dot: Tensor, mask: Tensor | None) -> Tensor:
-            return g(normalised(dot if mask is None else dot * mask[:, None]), mask)
+    def __init__(
+        self,
+        split: Split,
+        vectors: ArrayLike,
+        threshold: float,
+        steps: int,
+        seed: int,
+        subsets: bool = False,
+    ) -> None:
+        self.split = split
+        units = unit_vectors(split, vectors).to(split.device)
+        self.held_out = active(torch.tensor(split.held_out).to(units), units, threshold)
+        train = active(split.tensors[0], units, threshold)
+        done = shares_done(steps)
 
         def loss(index: Tensor, step: int) -> Tensor:
-            dot, mask = train[index], None
-            if subsets:  # every size is as likely as another, as in the Shapley value
-                draws = torch.rand(len(index), len(v) + 1)
-                mask = (draws[:, 1:] < draws[:, :1]).to(dot)
-            return decoding_loss(split, decode(dot, mask), index, next(done))
+            masks = _random_masks(len(index), len(units)).to(train) if subsets else None
+            return decoding_loss(split, self._decode(train[index], masks), index, done[step])
 
-        settings: Any = {"rate": RATE, "batch": BATCH, "decay": 0, "label": "decoder"}
-        descend(g.parameters(), loss, len(train), steps=steps, **settings)
+        with seeded(seed, split.device):
+            self.g = Decoder(split, len(units)).to(split.device)
+            descend(
+                self.g.parameters(),
+                loss,
+                len(train),
+                steps=steps,
+                rate=RATE,
+                batch=BATCH,
+                decay=0,
+                label="decoder",
+            )
 
-    def gains(mask: np.ndarray | None = None) -> np.ndarray:
-        kept = None if mask is None else torch.tensor(mask[None]).to(train)
+    def _decode(self, dot: Tensor, masks: Tensor | None) -> Tensor:
+        if masks is not None:
+            dot = dot * masks[:, None]
+        return self.g(normalised(dot), masks)
+
+    def gains(self, kept: np.ndarray | None = None) -> np.ndarray:
+        """The share of η in each held-out case and class, with all concepts or those `kept`."""
+        split = self.split
+        mask = None if kept is None else torch.tensor(kept[None]).to(self.held_out)
         with split.classifier.frozen():
-            logits = torch.cat([split.head(decode(dot, kept)) for dot in held_out.split(256)])
+            batches = self.held_out.split(HEAD_BATCH)
+            logits = torch.cat([split.head(self._decode(dot, mask)) for dot in batches])
         return (split.correct(logits) - split.guessed) / (split.accuracy - split.guessed.sum())
 
-    return gains
+
+def _random_masks(cases: int, m: int) -> Tensor:
+    """Every size of subset is as likely as another, as in the Shapley value."""
+    draws = torch.rand(cases, m + 1)
+    chance_of_keeping = draws[:, :1]
+    return draws[:, 1:] < chance_of_keeping
 
 
 @cached
-def _gains(split: Split, vectors: Any, threshold: float, steps: int, seed: int) -> np.ndarray:
-    return _fitted(split, vectors, threshold, steps, seed, subsets=False)()
+def own_gains(
+    split: Split, vectors: ArrayLike, threshold: float, steps: int, seed: int
+) -> np.ndarray:
+    """`Decoding.gains` under a decoder that was fitted to these concepts alone."""
+    return Decoding(split, vectors, threshold, steps, seed).gains()
 
 
 def completeness(
     split: Split,
-    vectors: Any,
+    vectors: ArrayLike,
     *,
     threshold: float = THRESHOLD,
     steps: int = STEPS,
     seed: int = 0,
     by_case: bool = False,
-) -> Any:
+) -> float | np.ndarray:
     """η = (accuracy of h(g(v(x))) − a_r) / (the model's accuracy − a_r), on held-out cases.
 
-    With `by_case`, one number a case, whose mean is η.
+    Args:
+        split: From `split`.
+        vectors: The concepts, (m, channels).
+        threshold: The cosine above which a concept is active in a patch.
+        steps: Of the decoder's training.
+        seed: Of the decoder.
+        by_case: Return one number a held-out case, whose mean is η.
+
+    Example:
+        >>> from torch import nn
+        >>> from xai_utils import concepts
+        >>> cases = [[3.0, -1.0], [-1.0, 3.0]] * 10, [0, 1] * 10
+        >>> split = concepts.split(nn.Sequential(nn.Identity()), "0", cases, cases)
+        >>> round(concepts.completeness(split, [[1, 0]], steps=20), 2)
+        1.0
     """
-    gains = _gains(split, vectors, threshold, steps, seed).sum(1)
+    gains = own_gains(split, vectors, threshold, steps, seed).sum(1)
     return gains * len(gains) if by_case else float(gains.sum())
-
-
-@dataclass(frozen=True, eq=False)
-class ConceptSHAP:
-    values: np.ndarray  # (m,), summing to the completeness
-    by_class: np.ndarray  # (classes, m), summing to the values
-    standard_error: np.ndarray  # (m,), from sampling subsets: zero if all were played
-    completeness: float
-    subsets: np.ndarray  # (played, m) of bool
-    eta: np.ndarray  # (played,), the completeness of each
-
-
-@cached
-def concept_shap(
-    split: Split,
-    vectors: Any,
-    *,
-    budget: int | None = None,
-    refit: bool = False,
-    threshold: float = THRESHOLD,
-    steps: int = STEPS,
-    seed: int = 0,
-) -> ConceptSHAP:
-    """The Shapley values of completeness. With no concept one can only guess, so η(∅) = 0.
-
-    Up to EXACT concepts every subset is played, and beyond that `budget` of them (40 a concept).
-    One decoder, trained under random masks, serves them all; `refit` fits one to each instead.
-    """
-    vectors = np.asarray(vectors)
-    m = len(unit_vectors(split, vectors))
-    default = 2**m if m <= EXACT else 40 * m
-    subsets = shapley.masks(
-        m, default if budget is None else check_integer("budget", budget, 2 * m)
-    )
-    shared = None if refit else _fitted(split, vectors, threshold, m * steps, seed, subsets=True)
-    eta = np.zeros((len(subsets), split.classes))
-    for row, kept in enumerate(progress(subsets, "ConceptSHAP")):
-        if kept.all() or (kept.any() and shared is None):
-            eta[row] = _gains(split, vectors[kept], threshold, steps, seed).sum(0)
-        elif shared is not None and kept.any():
-            eta[row] = shared(kept).sum(0)
-    phi, error = shapley.solve(m, np.vstack([eta.sum(1), eta.T]))
-    # Sampled, the estimator is not linear in the game: share out what the classes then lack.
-    by_class = phi[1:] + (phi[0] - phi[1:].sum(0)) / split.classes
-    return ConceptSHAP(phi[0], by_class, error[0], float(eta[0].sum()), subsets, eta.sum(1))

@@ -1,18 +1,24 @@
 """A network split at one layer: features φ, one vector a patch, and the frozen head h."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, fx, nn
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
 
-from xai_utils._support.checks import check_choice, check_size
+from xai_utils._support.checks import check_choice
+from xai_utils._support.public import is_public, mark_result_public
+from xai_utils._support.types import Cases, Device, OutputName
+from xai_utils.concepts.features import layer_features, layer_outputs, receptive_fields
+from xai_utils.concepts.heads import candidate_heads
 from xai_utils.models.classifier import Classifier
+from xai_utils.stats import beats_majority, majority
+
+HEAD_BATCH = 256  # cases
+HEAD_TOLERANCE = 1e-3  # between a head's logits and the model's
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -26,107 +32,108 @@ class Split:
     y_train: np.ndarray
     held_out: np.ndarray
     y_held_out: np.ndarray
+    returns: OutputName | None = None  # if the model's output does not show it
 
     @cached_property
     def classifier(self) -> Classifier:
-        return Classifier(self.model)
+        return Classifier(self.model, self.returns)
+
+    @cached_property
+    def device(self) -> torch.device:
+        return self.classifier.tensor(self.case).device
 
     @property
-    def device(self) -> torch.device:
-        return self.classifier.like.device
+    def channels(self) -> int:
+        return self.train.shape[2]
+
+    @property
+    def classes(self) -> int:
+        return self.logits.shape[1]
+
+    @property
+    def multi_label(self) -> bool:
+        return self.y_train.ndim == 2
 
     @cached_property
     def grid(self) -> tuple[int, ...]:
         """The patches along each axis: none, one or two numbers."""
-        return tuple(next(_outputs(self.classifier, self.layer, self.case)).shape[2:])
+        output = next(layer_outputs(self.classifier, self.layer, self.case))
+        return tuple(output.shape[2:])
+
+    @cached_property
+    def fields(self) -> list[tuple[slice, ...]]:
+        """Each patch's receptive field, a slice for each axis of the input after its channels."""
+        on_cpu = Classifier(self.model, self.returns, device="cpu")
+        return receptive_fields(on_cpu, self.layer, self.case)
 
     @cached_property
     def tensors(self) -> tuple[Tensor, Tensor]:
         """The training features and labels, on the device."""
         return torch.tensor(self.train).to(self.device), torch.tensor(self.y_train).to(self.device)
 
-    def features(self, x: Any) -> np.ndarray:
+    def features(self, x: Cases) -> np.ndarray:
         """φ(x), (cases, patches, channels)."""
-        return _features(self.classifier, self.layer, self.classifier.accept(x))
+        return layer_features(self.classifier, self.layer, self.classifier.accept(x))
 
     def head(self, features: Tensor) -> Tensor:
         """h: logits from features, (cases, classes). It is differentiable."""
-        return self._head.scores(self._unflattened(features), "logit")
-
-    def _unflattened(self, features: Tensor) -> Tensor:
         shaped = features.mT.reshape(len(features), -1, *self.grid)
-        return self.classifier.tensor(shaped).clone(memory_format=torch.contiguous_format)
+        output = self.classifier.tensor(shaped).clone(memory_format=torch.contiguous_format)
+        return self._head.scores(output, "logit")
 
     @cached_property
     def _head(self) -> Classifier:
-        """The traced rest of the model or, failing that, the model with the layer overridden."""
+        """The first candidate that agrees with the model on three different inputs."""
         case = self.classifier.tensor(self.case)
         probes = torch.cat([case, case.flip(-1) / 2, 1 - case])
         with self.classifier.frozen():
             expected = self.classifier.scores(probes.clone(), "logit")
-            features = next(_outputs(self.classifier, self.layer, probes))
-            heads: list[nn.Module] = [_Overridden(self.model, self.layer, case)]
-            with suppress(Exception):  # tracing runs the model's own code, on stand-ins
-                heads.insert(0, _traced(self.model, self.layer))
-            for head in map(Classifier, heads):
-                if torch.allclose(head.scores(features.clone(), "logit"), expected, 1e-3, 1e-3):
+            output = torch.cat(list(layer_outputs(self.classifier, self.layer, probes)))
+            for candidate in candidate_heads(self.model, self.layer, case):
+                head = Classifier(candidate, self.returns)
+                found = head.scores(output.clone(), "logit")
+                if torch.allclose(found, expected, HEAD_TOLERANCE, HEAD_TOLERANCE):
                     return head
         raise ValueError(
             f"The model's output is not a function of {self.layer!r} alone: a connection passes "
             "that layer by. Split at the block that contains it."
         )
 
+    @cached_property
+    def logits(self) -> Tensor:
+        """The model's, on the held-out cases."""
+        with self.classifier.frozen():
+            batches = torch.tensor(self.held_out).split(HEAD_BATCH)
+            return torch.cat([self.head(batch) for batch in batches])
+
+    def labels(self, logits: Tensor) -> np.ndarray:
+        """What these logits predict, in the form of the true labels."""
+        predicted = logits > 0 if self.multi_label else logits.argmax(1)
+        return predicted.cpu().numpy()
+
     def correct(self, logits: Tensor) -> np.ndarray:
         """(held-out cases, classes), summing to the accuracy. A hit counts in its true class."""
-        predicted = logits > 0 if self.y_train.ndim == 2 else logits.argmax(1)
-        return self._hits(predicted.cpu().numpy())
-
-    def _hits(self, predicted: Any) -> np.ndarray:
-        y = self.y_held_out
-        hits = (predicted == y) / y.size
-        return hits if y.ndim == 2 else hits[:, None] * np.eye(self.classes)[y]
-
-    @cached_property
-    def _logits(self) -> Tensor:
-        with self.classifier.frozen():
-            return torch.cat([self.head(f) for f in torch.tensor(self.held_out).split(256)])
-
-    @property
-    def classes(self) -> int:
-        return self._logits.shape[1]
+        return self._hits(self.labels(logits))
 
     @cached_property
     def guessed(self) -> np.ndarray:
         """`correct` for the commonest training label. It sums to a_r."""
-        y = self.y_train
-        return self._hits(y.mean(0) > 0.5 if y.ndim == 2 else np.bincount(y).argmax())
+        return self._hits(majority(self.y_train))
+
+    def _hits(self, predicted: np.ndarray) -> np.ndarray:
+        y = self.y_held_out
+        hits = (predicted == y) / y.size
+        if self.multi_label:
+            return hits
+        return hits[:, None] * np.eye(self.classes)[y]
 
     @cached_property
     def accuracy(self) -> float:
-        return float(self.correct(self._logits).sum())
-
-    @cached_property
-    def fields(self) -> list[tuple[slice, ...]]:
-        """Each patch's receptive field, a slice for each axis of the input after its channels.
-
-        A NaN in one row of the input spoils exactly the patches that can see that row. That
-        holds on the CPU; a GPU may convolve by transforms, which spread it further.
-        """
-        spans, classifier = [], Classifier(self.model, device="cpu")
-        for axis, length in enumerate(self.case.shape[2:], 2):
-            seen = []
-            for rows in np.array_split(np.arange(length), -(-length // 32)):
-                probes = self.case.repeat(len(rows), 0)
-                np.moveaxis(probes, axis, 1)[np.arange(len(rows)), rows] = np.nan
-                seen.append(np.isnan(_features(classifier, self.layer, probes)).any(2))
-            sees = np.concatenate(seen).T
-            spans.append([slice(s.argmax(), length - s[::-1].argmax()) for s in sees])
-        return list(zip(*spans, strict=True)) or [()]
+        return float(self.correct(self.logits).sum())
 
     def __repr__(self) -> str:
-        _, patches, channels = self.train.shape
         return (
-            f"Split(at {self.layer!r}: {patches} patches of {channels} channels, "
+            f"Split(at {self.layer!r}: {self.train.shape[1]} patches of {self.channels} channels, "
             f"accuracy {self.accuracy:.3f}, guessing {self.guessed.sum():.3f})"
         )
 
@@ -134,101 +141,85 @@ class Split:
 def split(
     model: nn.Module,
     layer: str,
-    train: tuple[Any, Any],
-    held_out: tuple[Any, Any],
-    device: Any = None,
+    train: tuple[Cases, ArrayLike],
+    held_out: tuple[Cases, ArrayLike],
+    device: Device = None,
 ) -> Split:
-    """Split a model after a named layer, whose output is (cases, channels, *patches).
+    """Split a classifier after a named layer, whose output is (cases, channels, *patches).
 
-    Each pair is cases with their labels: class indices, or a column of 0 and 1 for each output.
-    Concepts and decoders are fitted on `train`, and completeness is measured on `held_out`.
+    Args:
+        model: A torch module. It is copied, and must beat the majority class on `held_out`.
+        layer: A name from `model.named_modules()`.
+        train: Cases and their labels, on which concepts and decoders are fitted. The labels are
+            class indices, or a column of 0 and 1 for each output.
+        held_out: Cases and their labels, on which completeness is measured.
+        device: Where to compute.
+
+    Example:
+        >>> from torch import nn
+        >>> from xai_utils import concepts
+        >>> cases = [[3.0, -1.0], [-1.0, 3.0]] * 10, [0, 1] * 10
+        >>> split = concepts.split(nn.Sequential(nn.Identity()), "0", cases, cases)
+        >>> split
+        Split(at '0': 1 patches of 2 channels, accuracy 1.000, guessing 0.500)
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"Concepts need a torch module, not a {type(model).__name__}.")
+    if getattr(model, "returns", None) == "value":
+        raise ValueError("Completeness is a share of accuracy, so concepts need a classifier.")
     check_choice("layer", layer, [name for name, _ in model.named_modules() if name])
-    own = copy.deepcopy(model, {id(getattr(model, "background", None)): None})
-    classifier = Classifier(own.eval().requires_grad_(False), device=device)
-    parts = []
-    for name, (x, y) in {"train": train, "held_out": held_out}.items():
-        x, y = classifier.accept(x), np.asarray(y)
-        classes = classifier.predict_proba(x[:1]).shape[1]
-        y = y[:, 0] if y.shape[1:] == (1,) else y
-        allowed = range(classes if y.ndim == 1 else 2)
-        if y.shape not in [(len(x),), (len(x), classes)] or not np.isin(y, allowed).all():
-            raise ValueError(
-                f"The labels of {name} must be {len(x)} class indices in 0..{classes - 1}, "
-                f"or 0 and 1 in the shape {(len(x), classes)}."
-            )
-        parts += [_features(classifier, layer, x), y.astype(np.int64)]
-    found = Split(classifier.model, layer, x[:1].copy(), *parts)
-    gain = (found.correct(found._logits) - found.guessed).sum(1)
-    if gain.sum() <= 1.96 * gain.std() * len(gain) ** 0.5:
-        raise ValueError(
-            f"The model is no better than chance on the {len(gain)} held-out cases: its accuracy "
-            f"is {found.accuracy:.3f} and guessing gets {found.guessed.sum():.3f}. Completeness is "
-            "a share of the difference, so it is undefined."
-        )
+    own = copy.deepcopy(model).eval().requires_grad_(False)
+    unread = Classifier(own, device=device)
+    x_train = unread.accept(train[0])
+    x_held_out = unread.accept(held_out[0])
+    returns = _declared_output(unread, x_train)
+    classifier = Classifier(unread.model, returns)
+    classes = classifier.predict_proba(x_train[:1]).shape[1]
+    found = Split(
+        model=classifier.model,
+        layer=layer,
+        case=x_held_out[:1].copy(),
+        y_train=_checked_labels("train", train[1], len(x_train), classes),
+        y_held_out=_checked_labels("held_out", held_out[1], len(x_held_out), classes),
+        train=layer_features(classifier, layer, x_train),
+        held_out=layer_features(classifier, layer, x_held_out),
+        returns=returns,
+    )
+    _check_skill(found)
+    if is_public((model, train, held_out)):
+        mark_result_public(found)
     return found
 
 
-def _outputs(classifier: Classifier, layer: str, x: np.ndarray | Tensor) -> Iterator[Tensor]:
-    """What the layer returns, batch by batch."""
-    module, seen = classifier.model.get_submodule(layer), []
-
-    def keep(module: nn.Module, inputs: Any, output: Any) -> None:
-        seen.append(output.clone() if isinstance(output, Tensor) else output)
-
-    for batch in torch.as_tensor(x).split(classifier.batch_size(x[0].reshape(-1).shape[0])):
-        with classifier.frozen(), module.register_forward_hook(keep):
-            classifier.model(classifier.tensor(batch).clone())
-        if len(seen) != 1:
-            raise ValueError(f"Layer {layer!r} runs {len(seen)} times a pass; it must run once.")
-        output = seen.pop()
-        if not isinstance(output, Tensor) or not 2 <= output.ndim <= 4 or len(output) != len(batch):
-            raise ValueError(
-                f"Layer {layer!r} must return one tensor, (cases, channels, *patches)."
-            )
-        yield output
+def _declared_output(classifier: Classifier, x: np.ndarray) -> OutputName | None:
+    """One unbounded output could be a regressor's, but here the labels say that it is a logit."""
+    sample = x[:: 1 + len(x) // HEAD_BATCH]
+    with classifier.frozen():
+        output = classifier.model(classifier.tensor(sample).clone())
+    if not isinstance(output, Tensor) or output.numel() != len(sample):
+        return None
+    return "logit" if output.min() < 0 or output.max() > 1 else None
 
 
-def _features(classifier: Classifier, layer: str, x: np.ndarray) -> np.ndarray:
-    """Read-only, so that the cache hashes them once."""
-    parts = []
-    for output in _outputs(classifier, layer, x):
-        check_size(f"The output of {layer!r} for {len(x)} cases", 4 * len(x) * output[0].numel())
-        patches = output.reshape(*output.shape[:2], -1).mT
-        parts.append(patches.float().contiguous().cpu().numpy().tobytes())
-    return np.frombuffer(b"".join(parts), np.float32).reshape(len(x), *patches.shape[1:])
+def _checked_labels(name: str, labels: ArrayLike, cases: int, classes: int) -> np.ndarray:
+    y = np.asarray(labels)
+    if y.shape[1:] == (1,):
+        y = y[:, 0]
+    allowed = range(classes) if y.ndim == 1 else range(2)
+    if y.shape not in [(cases,), (cases, classes)] or not np.isin(y, allowed).all():
+        raise ValueError(
+            f"The labels of {name} must be {cases} class indices in 0..{classes - 1}, "
+            f"or 0 and 1 in the shape {(cases, classes)}."
+        )
+    return y.astype(np.int64)
 
 
-def _traced(model: nn.Module, layer: str) -> nn.Module:
-    """Only the operations after the layer."""
-
-    class Tracer(fx.Tracer):
-        def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-            return not layer.startswith(f"{name}.")
-
-    graph = Tracer().trace(model)
-    (cut,) = graph.find_nodes(op="call_module", target=layer)
-    inputs = graph.find_nodes(op="placeholder")
-    with graph.inserting_before(inputs[0]):
-        cut.replace_all_uses_with(graph.placeholder("features_"))
-    head = fx.GraphModule(model, graph)
-    graph.eliminate_dead_code(lambda node: node.op in ("placeholder", "output"))
-    for node in inputs:
-        graph.erase_node(node)  # which fails if the head reads the input too
-    head.recompile()
-    return head
-
-
-class _Overridden(nn.Module):
-    """The whole model, run on one case, with the layer's output replaced."""
-
-    def __init__(self, model: nn.Module, layer: str, case: Tensor) -> None:
-        super().__init__()
-        self.model, self.layer, self.case = model, layer, case
-
-    def forward(self, features: Tensor) -> Tensor:
-        replace: Callable[..., Tensor] = lambda *_: features  # noqa: E731
-        with self.model.get_submodule(self.layer).register_forward_hook(replace):
-            return self.model(self.case.repeat_interleave(len(features), 0))
+def _check_skill(split: Split) -> None:
+    guessing = split.guessed.sum()
+    significant = beats_majority(split.y_held_out, split.labels(split.logits), split.y_train)
+    if not significant or split.accuracy <= guessing:
+        raise ValueError(
+            f"The model is no better than chance on the {len(split.held_out)} held-out cases: its "
+            f"accuracy is {split.accuracy:.3f} and guessing gets {guessing:.3f}. Completeness is "
+            "a share of the difference, so it is undefined."
+        )
