@@ -32,3 +32,17 @@ def toy(rng):
     x[:, 0, 8:12] += 4 * y[:, None] - 2
     arrays = {"x_train": x[:120], "y_train": y[:120], "x_test": x[120:], "y_test": y[120:]}
     return xai.Dataset.from_arrays("toy", arrays)
+
+
+@pytest.fixture(autouse=True)
+def _forget_registrations():
+    """What one test or example registers must not reach the next."""
+    from xai_utils.evaluation.metrics import DEFINITIONS
+    from xai_utils.games.baselines import FILLINGS
+
+    registries = (xai.METHODS, xai.METRICS, DEFINITIONS, FILLINGS)
+    before = [dict(registry) for registry in registries]
+    yield
+    for registry, entries in zip(registries, before, strict=True):
+        registry.clear()
+        registry.update(entries)

@@ -8,7 +8,7 @@ from pathlib import Path
 from xai_utils._support.paths import LAYERS, PACKAGE
 
 # A result draws itself through `plots`, which it imports only when asked to.
-DRAWS_ITSELF = {("evaluation/comparison.py", "plots")}
+DRAWS_ITSELF = {("evaluation/comparison.py", "plots"), ("methods/explanation.py", "plots")}
 
 
 def layers_imported(path):

@@ -19,7 +19,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import xai_utils as xai
-from xai_utils.games.removal import case_rng
+from xai_utils.games.randomness import case_rng
 
 GENERAL = [m for m in xai.METHODS if m != "lime_tabular"]
 GRADIENT = [m for m in GENERAL if xai.METHODS[m].output == "logit"]

@@ -15,8 +15,9 @@ from sklearn.linear_model import LogisticRegression
 
 import xai_utils as xai
 from xai_utils.methods.learned import masks as bottleneck
-from xai_utils.methods.learned.approximator import Lesson
-from xai_utils.methods.learned.explainer import Selector, draw
+from xai_utils.games.setup import Setup
+from xai_utils.methods.learned.teacher import Teacher
+from xai_utils.methods.learned.selector import Selector
 
 
 def box(x):
@@ -61,9 +62,9 @@ def test_hard_samples_are_draws_without_replacement():
 
 @pytest.mark.parametrize("masks", ["mixed", "relaxed", "top_k", "detached"])
 def test_the_prediction_loss_reaches_the_explainer_unless_detached(table, masks):
-    lesson, index = Lesson(box, table, None, "zero", None), torch.arange(64)
+    lesson, index = Teacher(box, table, Setup()), torch.arange(64)
     p = Selector(lesson.sample, lesson.game.units)
-    z = draw(p(lesson.sample[index], lesson.y[index]), 2, 0.5, masks)
+    z = bottleneck.training_masks(p(lesson.sample[index], lesson.y[index]), 2, 0.5, masks)
     lesson.loss(lesson.network(), index, z).mean().backward()
     reached = [w.grad is not None and bool(w.grad.any()) for w in p.parameters() if w.ndim == 2]
     assert reached == [masks != "detached"] * 3

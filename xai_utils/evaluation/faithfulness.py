@@ -1,22 +1,31 @@
 """Faithfulness: does the score follow when units go, or return, in the explanation's order?"""
 
-import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, Unpack
 
 import numpy as np
 import pandas as pd
 
 from xai_utils._support.cache import cached
-from xai_utils._support.checks import check_integer
-from xai_utils.games.game import Game, Masks
-from xai_utils.games.removal import describe
-from xai_utils.games.units import sum_by_unit, unit_map
-from xai_utils.methods.explaining import Explanation
-from xai_utils.models.classifier import as_cases
+from xai_utils._support.types import (
+    Baseline,
+    Cases,
+    Channels,
+    Device,
+    Model,
+    OutputName,
+    Target,
+    Units,
+)
+from xai_utils.evaluation.given import Given, as_explanation, for_scoring
+from xai_utils.evaluation.metrics import Metric, chosen_metrics
+from xai_utils.evaluation.trial import CURVES, Trial
+from xai_utils.games.game import Game
+from xai_utils.games.setup import Settings, Setup
+from xai_utils.methods.explanation import Explanation, index_of
 
-# +1 where higher is better, -1 where lower is.
-METRICS = {"deletion_auc": -1, "insertion_auc": 1, "comprehensiveness": 1, "sufficiency": -1}
+TOP = 0.2  # the share of the units that lead, by default
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,107 +38,136 @@ class Curves:
     scores: pd.DataFrame  # what `evaluate` returns
 
 
-def ranks(values: np.ndarray) -> np.ndarray:
-    """0 for the largest signed value along the last axis. Ties go to the lower index."""
-    return np.argsort(np.argsort(-values, kind="stable"))
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """What is measured of an explanation, beside the setup that it is measured under."""
+
+    metrics: dict[str, Metric]
+    top: float
+    steps: int | None
+    curves: Collection[str] = CURVES
+
+    def only_what_is_needed(self) -> Self:
+        needs = {curve for metric in self.metrics.values() for curve in metric.needs}
+        return replace(self, curves=tuple(sorted(needs)))
 
 
-def top_count(share: float, d: int) -> int:
-    """A share of d units, rounded up."""
-    if not 0 < share <= 1:
-        raise ValueError(f"A share of the units must lie above 0 and at most at 1, not {share!r}.")
-    return max(1, math.ceil(round(share * d, 9)))
-
-
-def as_explanation(why: Any, x: Any, units: Any = None) -> Explanation:
-    """An Explanation checked against x, or one made of plain values: a unit's, or an input's."""
-    shape = as_cases(x).shape
-    if isinstance(why, Explanation):
-        if (found := (len(why.values), *why.units.shape)) != shape:
-            raise ValueError(f"The explanation is of cases {found}, but x has shape {shape}.")
-        if units is not None:
-            raise ValueError("An Explanation has its own units; pass units with plain values only.")
-        return why
-    values, units = as_cases(why, "why").astype(np.float64), unit_map(shape[1:], units)
-    if np.isnan(values).any():
-        raise ValueError("why holds NaN, which cannot be ranked.")
-    if values.shape != (wanted := (shape[0], int(units.max()) + 1)):
-        if values.shape != shape:
-            raise ValueError(f"why must have shape {wanted} or that of x, not {values.shape}.")
-        values = sum_by_unit(values, units)
-    return Explanation(values, units, None, np.zeros(shape[0], int), "given", "", None, {})  # type: ignore[arg-type]
-
-
-@cached
-def curves(
-    model: Any,
-    x: Any,
-    why: Any,
+def evaluate(
+    model: Model,
+    x: Cases,
+    why: Given,
     *,
-    baseline: Any = "zero",
-    background: Any = None,
-    units: Any = None,
-    target: Any = None,
-    output: str = "probability",
-    top: float = 0.2,
+    baseline: Baseline | None = None,
+    background: Cases | None = None,
+    references: int | None = None,
+    units: Units = None,
+    channels: Channels | None = None,
+    target: Target = None,
+    output: OutputName | None = None,
+    metrics: Sequence[str] | None = None,
+    top: float = TOP,
     steps: int | None = None,
-    seed: int = 0,
-    device: Any = None,
-) -> Curves:
-    """Deletion and insertion curves (Petsiuk et al., 2018), in descending order of signed value.
+    seed: int | None = None,
+    device: Device = None,
+) -> pd.DataFrame:
+    """One row a case, with the METRICS. Units go in descending order of signed value.
 
-    A step is one unit, or 1% of them past 1,024 units, unless `steps` says otherwise. Read
-    backwards, the insertion curve is deletion with the least relevant unit first.
+    Args:
+        model: A torch module, an estimator or a function.
+        x: The cases that were explained.
+        why: An Explanation, a shap.Explanation, or values for each unit or each input.
+        baseline, background, references, channels, seed, device: As for `explain`. By default
+            those that the explanation was made with.
+        units, target: Of values that are not an Explanation, which has its own.
+        output: What is scored: by default the probability, or a regression's value.
+        metrics: By default all.
+        top: The share of the units that comprehensiveness removes, and sufficiency keeps.
+        steps: Of a curve. By default one a unit, or 100 past 1,024 units.
+
+    Example:
+        >>> import xai_utils as xai
+        >>> def model(x):
+        ...     return 0.2 + x @ [0.5, 0.2]
+        >>> why = xai.explain(model, [[1.0, 1.0]], baseline="zero")
+        >>> xai.evaluate(model, [[1.0, 1.0]], why)["deletion_auc"].round(3).tolist()
+        [0.475]
     """
-    why = as_explanation(why, x, units)
-    d = why.values.shape[1]
-    k = top_count(top, d)
-    steps = (d if d <= 1024 else 100) if steps is None else min(d, check_integer("steps", steps))
-    grid = np.linspace(0, d, steps + 1).round().astype(int)
-    counts = np.union1d(grid, k)
-    game = Game(
-        model,
-        x,
-        units=why.units,
+    settings = Settings(
         baseline=baseline,
         background=background,
-        target=why.target if target is None else target,
+        references=references,
+        units=units,
+        channels=channels,
+        target=target,
         output=output,
         seed=seed,
         device=device,
     )
+    scoring = Scoring(chosen_metrics(metrics), top, steps).only_what_is_needed()
+    return _following(model, x, why, settings, scoring).scores
 
-    def design(case: int) -> Masks:
-        leading = ranks(why.values[case]) < counts[:, None]
-        return np.concatenate(
-            [~leading, leading[1:]]
-        )  # the empty mask ends one and starts the other
 
-    values = np.stack([v for _, v in game.play(design, "evaluate")])
-    deletion, insertion = values[:, : len(counts)], values[:, len(counts) - 1 :]
-    on_grid, at_k = np.isin(counts, grid), np.searchsorted(counts, k)
+def curves(
+    model: Model,
+    x: Cases,
+    why: Given,
+    *,
+    metrics: Sequence[str] | None = None,
+    top: float = TOP,
+    steps: int | None = None,
+    **settings: Unpack[Settings],
+) -> Curves:
+    """The deletion and insertion curves, with the scores of `evaluate`.
+
+    Read backwards, the insertion curve is deletion with the least relevant unit first.
+
+    Args:
+        model, x, why, metrics, top, steps, settings: As for `evaluate`.
+
+    Example:
+        >>> import xai_utils as xai
+        >>> found = xai.curves(lambda x: x @ [0.5, 0.25], [[1.0, 1.0]], [[2, 1]], baseline="zero")
+        >>> found.deletion.tolist(), found.insertion.tolist()
+        ([[0.75, 0.25, 0.0]], [[0.0, 0.5, 0.75]])
+    """
+    return _following(model, x, why, settings, Scoring(chosen_metrics(metrics), top, steps))
+
+
+def _following(model: Model, x: Cases, why: Given, settings: Settings, scoring: Scoring) -> Curves:
+    """Under the explanation's own setup, but for the settings that are given."""
+    why = as_explanation(why, model, x, Setup().changed(**settings))
+    found = measure(model, x, why, why.setup.changed(**settings), scoring)
+    if why.baseline and settings.get("baseline") is None:  # a learned explainer keeps an array
+        found.scores["baseline"] = why.baseline
+    return found
+
+
+def measure(model: Model, x: Cases, why: Explanation, setup: Setup, scoring: Scoring) -> Curves:
+    """`curves`, under exactly this setup."""
+    found = _measured(model, x, why, for_scoring(why, setup).completed(model, x), scoring)
+    return replace(found, scores=found.scores.set_axis(index_of(x, len(why))))
+
+
+@cached
+def _measured(model: Model, x: Cases, why: Explanation, setup: Setup, scoring: Scoring) -> Curves:
+    game = Game(model, x, setup)
+    trial = Trial(game, why, scoring.top, scoring.steps, scoring.curves)
     scores = {
         "method": why.method,
         "target": game.target,
         "score": game.full,
-        "deletion_auc": np.trapezoid(deletion[:, on_grid], grid / d),
-        "insertion_auc": np.trapezoid(insertion[:, on_grid], grid / d),
-        "comprehensiveness": game.full - deletion[:, at_k],
-        "sufficiency": game.full - insertion[:, at_k],
+        **{name: _one_a_case(name, metric, trial) for name, metric in scoring.metrics.items()},
         "flat": why.flat,
         "evaluations": why.evaluations,
         "explained_with": why.baseline or "none",
-        "baseline": describe(baseline),
-        "output": output,
+        "baseline": setup.baseline_name,
+        "output": game.output,
     }
-    table = pd.DataFrame(scores).rename_axis("case")
-    return Curves(grid / d, deletion[:, on_grid], insertion[:, on_grid], table)
+    return Curves(trial.share, trial.deletion, trial.insertion, pd.DataFrame(scores))
 
 
-def evaluate(model: Any, x: Any, why: Any, **settings: Any) -> pd.DataFrame:
-    """One row a case, with the METRICS. It takes the settings of `curves`.
-
-    The areas are by the trapezoid rule. Comprehensiveness is the drop in score without the `top`
-    share of units, sufficiency the drop with only them (DeYoung et al., 2020).
-    """
-    return curves(model, x, why, **settings).scores
+def _one_a_case(name: str, metric: Metric, trial: Trial) -> np.ndarray:
+    scores = np.asarray(metric.function(trial), np.float64)
+    if scores.shape != (len(trial.game),):
+        raise ValueError(f"The metric {name} must give one score a case, not shape {scores.shape}.")
+    return scores

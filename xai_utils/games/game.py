@@ -1,8 +1,10 @@
-"""The game: a model, cases, units and a baseline make a function from masks to scores."""
+"""The game: a model, cases, units and a way of removing make a function from masks to scores."""
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from numbers import Real
+from typing import Self, Unpack
 
 import numpy as np
 import torch
@@ -10,138 +12,311 @@ from torch import Tensor
 
 from xai_utils._support.checks import check_choice, check_integer
 from xai_utils._support.progress import progress
-from xai_utils.games.removal import case_rng, replacements
-from xai_utils.games.units import sum_by_unit, unit_map
-from xai_utils.models.classifier import OUTPUTS, Classifier, as_cases
+from xai_utils._support.types import Cases, Model, OutputName
+from xai_utils.games.baselines import BASELINES, FILLINGS, REFERENCES, Materials, constant
+from xai_utils.games.randomness import case_rng
+from xai_utils.games.removal import Filling, References, Removal
+from xai_utils.games.setup import NO_BASELINE, Settings, Setup
+from xai_utils.games.targets import target_indices
+from xai_utils.games.units import sum_by_unit, to_case, unit_map
+from xai_utils.models.classifier import Classifier
 
 Masks = np.ndarray  # (rows, d) of bool; True keeps a unit
+# Masks of several cases wait until they fill so many batches, or come to so many masks.
+WAITING_BATCHES = 32
+WAITING_MASKS = 2**15
 
 
 class Game:
-    """v(case, mask): the target's score once the units outside the mask are at their baseline.
+    """v(case, mask): the target's score once the units outside the mask are removed.
 
-    Every model row passes through here, and is counted in `evaluations`. The intact cases are
-    scored once, at the start; a mask that changes nothing is answered from that score, `full`.
+    Every model row passes through here, and is counted. The intact cases are scored once, at the
+    start; a mask that changes nothing is answered from that score, `full`.
+
+    Args:
+        model: A torch module, an estimator or a function.
+        x: The cases.
+        setup: All settings as one object.
+        usual_output: What is scored of a classifier, unless the settings name an `output`.
+        settings: Those of `explain`: units, baseline, background, target and so on.
+
+    Example:
+        >>> import numpy as np
+        >>> import xai_utils as xai
+        >>> game = xai.Game(lambda x: x @ [2.0, 5.0], [[1.0, 1.0]], baseline=0, output="value")
+        >>> game(0, np.array([[True, True], [True, False], [False, False]])).tolist()
+        [7.0, 2.0, 0.0]
     """
 
     def __init__(
         self,
-        model: Any,
-        x: Any,
-        *,
-        units: Any = None,
-        baseline: Any = "zero",
-        background: Any = None,
-        target: Any = None,
-        output: str = "probability",
-        seed: int = 0,
-        seed_from: Any = None,
-        device: Any = None,
+        model: Model,
+        x: Cases,
+        setup: Setup | None = None,
+        usual_output: OutputName = "probability",
+        **settings: Unpack[Settings],
     ) -> None:
-        self.classifier = Classifier(model, device=device)
-        self.x = self.classifier.accept(x)
-        self.units = unit_map(self.x.shape[1:], units)
+        self.setup = setup = (setup or Setup()).changed(**settings).completed(model, x)
+        self.seed = check_integer("seed", setup.seed, least=0)
+        self.classifier = Classifier(model, device=setup.device)
+        self.model = self.classifier.bind(x, setup.output, usual_output, setup.returns)
+        self.x = self.model.x  # the cases as an array of floats
+        self.cases = self.model.cases  # and as a tensor, where the model computes
+        self.batch = self.model.batch
+        self.output = self.model.output.name
+
+        self.units = unit_map(self.x.shape[1:], setup.units, setup.channels)
         self.d = int(self.units.max()) + 1
-        self.output = check_choice("output", output, OUTPUTS)
-        self.seed = check_integer("seed", seed, least=0)
-        self.background = self.classifier.training_cases(background, self.x.shape[1:])
-        self.shares_masks = seed_from is not None
-        self.seed_from = self.x if seed_from is None else as_cases(seed_from, "seed_from")
-        if len(self.seed_from) != len(self.x):
-            raise ValueError(f"seed_from must hold {len(self.x)} cases, as x does.")
-        base = replacements(self.x, baseline, self.background, self.rng, self.classifier.columns)
-        self.baseline = self.classifier.tensor(base.astype(self.x.dtype))
-        self.rows_per_mask = base.shape[1]
-        self.cases = self.classifier.tensor(self.x)
-        self.batch = self.classifier.batch_size(self.units.size)
-        self.evaluations = np.ones(len(self.x), np.int64)
-        scores = self.classifier.predict(self.cases, output)
-        self.classes, self.predicted = scores.shape[1], scores.argmax(1)
-        self.target = _targets(target, scores)
-        self.full = scores[np.arange(len(scores)), self.target]
+        self.shares_masks = setup.seed_from is not None
+        self.evaluations = np.ones(len(self), np.int64)
+
+        scores = self.model.intact_scores
+        self.classes = scores.shape[1]
+        self.predicted = self.model.output.predicted(scores)
+        self.target = self._target(scores.shape)
+        self.full = scores[np.arange(len(self)), self.target]
 
     def __len__(self) -> int:
         return len(self.x)
 
+    def _target(self, shape: tuple[int, ...]) -> np.ndarray:
+        if self.setup.target is not None:
+            return target_indices(self.setup.target, self.model.class_names, shape)
+        if self.output == "value" and self.classes > 1:
+            raise ValueError(f"The model predicts {self.classes} values: say which with target=.")
+        return self.predicted
+
+    @property
+    def shared_rows(self) -> int:
+        """The model rows that count towards no one case: checks, and references on their own."""
+        return self.model.rows_called - int(self.evaluations.sum())
+
+    def in_standard_order(self) -> None:
+        """Number the columns of a table so that how x was arranged has no effect on sampling."""
+        ranks = self.model.codec.column_ranks
+        if ranks is not None:
+            self.units = ranks
+
     def rng(self, case: int, purpose: str) -> np.random.Generator:
-        return case_rng(self.seed_from[case], self.seed, purpose)
+        """Randomness that follows from the seed and the case's content."""
+        return case_rng(self._contents[case], self.seed, purpose)
+
+    @cached_property
+    def _contents(self) -> np.ndarray:
+        contents = self.x
+        if self.setup.seed_from is not None:
+            contents = self.model.codec.encode(self.setup.seed_from, "seed_from")
+        if len(contents) != len(self):
+            raise ValueError(f"seed_from must hold {len(self)} cases, as x does.")
+        ranks = self.model.codec.column_ranks
+        return contents if ranks is None else contents[:, np.argsort(ranks)]
+
+    # Removal
+
+    @cached_property
+    def background(self) -> np.ndarray | None:
+        """The training cases as floats, if there are any."""
+        if self.setup.background is None:
+            return None
+        background = self.model.codec.encode(self.setup.background, "background")
+        if background.shape[1:] != self.x.shape[1:]:
+            raise ValueError(
+                f"The background has cases of shape {background.shape[1:]}, but those of x have "
+                f"shape {self.x.shape[1:]}."
+            )
+        return background
+
+    def required_background(self, by: str) -> np.ndarray:
+        if self.background is None:
+            raise ValueError(f"{by} is made from training cases: pass background=x_train.")
+        return self.background
+
+    @cached_property
+    def removal(self) -> Removal:
+        """Made on first use, since some methods remove nothing."""
+        baseline = self.setup.baseline
+        if isinstance(baseline, Filling):
+            return baseline
+        values = self._reference_values().astype(self.x.dtype)
+        if self.model.is_module and np.isnan(values).any():
+            raise ValueError("The baseline or background holds NaN, which a network cannot take.")
+        has_gaps = bool(np.isnan(values).any() or np.isnan(self.x).any())
+        is_sample = isinstance(baseline, str) and baseline == "marginal"
+        drawn_from = len(self.required_background("marginal")) if is_sample else 1
+        return References(self.model.tensor(values), has_gaps, drawn_from)
+
+    def under(self, removal: Removal) -> Self:
+        """The same game with another removal. The two share their count of rows."""
+        twin = copy.copy(self)
+        twin.removal = removal
+        for derived in ("live", "players", "reference_scores"):
+            vars(twin).pop(derived, None)
+        return twin
+
+    def _reference_values(self) -> np.ndarray:
+        baseline, references = self.setup.baseline, self.setup.references
+        if baseline is None:
+            raise ValueError(NO_BASELINE)
+        materials = Materials(
+            x=self.x,
+            background=lambda: self.required_background(f"The {baseline!r} baseline"),
+            categories=lambda: self.model.categories,
+            rng=self.rng,
+            references=REFERENCES
+            if references is None
+            else check_integer("references", references),
+            channels=self.setup.channels,
+        )
+        if isinstance(baseline, str):
+            check_choice("baseline", baseline, [*BASELINES, *FILLINGS])
+            return BASELINES[baseline](materials)
+        if isinstance(baseline, Real):
+            values = constant(materials, float(baseline))
+        else:
+            case = self.model.codec.encode_case(baseline, "baseline")  # type: ignore[arg-type]
+            values = to_case("baseline", case, self.x.shape[1:])[None, None]
+        if np.isinf(values).any():
+            raise ValueError("baseline must be a name, or finite numbers.")
+        return values
+
+    @property
+    def references(self) -> References:
+        """The removal, for whatever needs it to be a set of reference cases."""
+        if not isinstance(self.removal, References):
+            raise ValueError(
+                f"This method needs reference cases, and the removal {self.setup.baseline_name!r} "
+                "has none. Use another baseline, or a method that only queries the model."
+            )
+        return self.removal
+
+    @property
+    def rows_per_mask(self) -> int:
+        return self.removal.rows_per_mask
+
+    @property
+    def background_size(self) -> int:
+        """How many cases the references were drawn from."""
+        return self.removal.drawn_from if isinstance(self.removal, References) else 1
+
+    @cached_property
+    def reference_scores(self) -> np.ndarray:
+        """(cases, references): the target's score of each reference on its own."""
+        values = self.references.values
+        scores = self.model.predict(values.flatten(0, 1)).reshape(*values.shape[:2], -1)
+        scores = np.broadcast_to(scores, (len(self), *scores.shape[1:]))
+        return scores[np.arange(len(self)), :, self.target]
 
     @cached_property
     def live(self) -> np.ndarray:
-        """(cases, d): the units that differ from their baseline. The others cannot matter."""
-        differs = self.cases != self.baseline[:, 0]
-        for row in range(1, self.rows_per_mask):
-            differs |= self.cases != self.baseline[:, row]
-        return sum_by_unit(differs.cpu().numpy(), self.units) > 0
+        """(cases, d): the units that removal changes. The others are idle, and cannot matter."""
+        return self._any_by_unit(self.removal.changes(self.cases))
+
+    def live_against(self, case: int) -> np.ndarray:
+        """(references, d): the units in which a case differs from each of its references."""
+        references = self.references
+        values = references.values[0 if references.is_shared else case]
+        return self._any_by_unit(references.differs(self.cases[case], values))
+
+    def _any_by_unit(self, flags: Tensor) -> np.ndarray:
+        return sum_by_unit(flags.cpu().numpy(), self.units) > 0
 
     @cached_property
     def players(self) -> np.ndarray:
         """The units to sample masks over: the live ones, or all if other cases share the masks."""
         return self.live | self.shares_masks
 
-    def score(self, cases: np.ndarray, rows: Tensor) -> Tensor:
-        """The target's score of rows that each stand for one case. Call it within `frozen`."""
+    @cached_property
+    def _unit_of_value(self) -> Tensor:
+        return torch.as_tensor(self.units.ravel(), device=self.cases.device)
+
+    def inputs(
+        self, cases: np.ndarray, masks: Masks | Tensor, references: np.ndarray | None = None
+    ) -> Tensor:
+        """What the model sees, (masks × rows_per_mask, *shape). A fraction fades a unit.
+
+        With `references`, each mask makes one row, against the reference of that index.
+        """
+        device = self.cases.device
+        index = torch.tensor(cases, device=device)
+        x = self.cases.index_select(0, index)
+        keep_unit = torch.as_tensor(masks).to(self.cases)
+        keep = keep_unit.gather(1, self._unit_of_value.expand(len(masks), -1)).view_as(x)
+        if references is None:
+            return self.removal.rows(x, keep, index).flatten(0, 1)
+        chosen = self.references.of_pairs(index, torch.tensor(references, device=device))
+        return self.references.mix(x, chosen, keep)
+
+    # Scoring
+
+    def class_scores(self, cases: np.ndarray, rows: Tensor) -> Tensor:
+        """Every class's score of rows that each stand for one case. Call it within `frozen`."""
         np.add.at(self.evaluations, cases, 1)
-        scores = self.classifier.scores(rows, self.output)
+        return self.model.scores(rows)
+
+    def score(self, cases: np.ndarray, rows: Tensor) -> Tensor:
+        """The target's score of such rows."""
+        scores = self.class_scores(cases, rows)
         target = torch.as_tensor(self.target[cases], device=scores.device)
         return scores.gather(1, target[:, None])[:, 0]
 
-    @cached_property
-    def _flat(self) -> tuple[Tensor, bool]:
-        units = torch.as_tensor(self.units.ravel(), device=self.cases.device)
-        return units, bool(self.cases.isnan().any() or self.baseline.isnan().any())
+    def __call__(
+        self, cases: int | np.ndarray, masks: Masks, references: np.ndarray | None = None
+    ) -> np.ndarray:
+        """v for each mask, (masks,), of one case or of one case a mask.
 
-    def inputs(self, cases: np.ndarray, masks: Masks | Tensor) -> Tensor:
-        """What the model sees, (masks × rows_per_mask, *shape). A fraction fades a unit."""
-        units, has_nan = self._flat
-        index = torch.tensor(cases, device=units.device)
-        keep = torch.as_tensor(masks).to(self.cases).gather(1, units.expand(len(masks), -1))
-        keep = keep.view(len(masks), 1, *self.units.shape)
-        x = self.cases.index_select(0, index)[:, None]
-        base = self.baseline if len(self.baseline) == 1 else self.baseline.index_select(0, index)
-        # lerp is exact at 0 and 1, and several times faster than where, but it spreads NaN.
-        rows = torch.where(keep > 0, x, base) if has_nan else torch.lerp(base, x, keep)
-        return rows.flatten(0, 1)
-
-    def __call__(self, cases: int | np.ndarray, masks: Masks) -> np.ndarray:
-        """v for each mask, (masks,), of one case or of one case a mask."""
+        It is the mean over all references or, with `references`, the score against that one.
+        """
         cases = np.broadcast_to(cases, len(masks))
-        values = self.full[cases]
         removed = self.live[cases] & ~masks
-        new = np.ones(len(masks), bool)  # a curve repeats itself while it removes idle units
-        new[1:] = (removed[1:] != removed[:-1]).any(1) | (cases[1:] != cases[:-1])
-        changed = np.flatnonzero(removed.any(1) & new)
-        size = max(1, self.batch // self.rows_per_mask)
-        with self.classifier.frozen():
-            for start in range(0, len(changed), size):
-                some = changed[start : start + size]
-                rows = self.inputs(cases[some], masks[some])
-                scores = self.score(cases[some].repeat(self.rows_per_mask), rows)
+        is_new = np.ones(len(masks), bool)  # a curve repeats itself while it removes idle units
+        is_new[1:] = (removed[1:] != removed[:-1]).any(1) | (cases[1:] != cases[:-1])
+        if references is not None:
+            is_new[1:] |= references[1:] != references[:-1]
+        needed = np.flatnonzero(is_new & removed.any(1))
+
+        values = self.full[cases]
+        rows_per_mask = self.rows_per_mask if references is None else 1
+        with self.model.caller.frozen():
+            for some in self._batches(needed, rows_per_mask):
+                against = None if references is None else references[some]
+                rows = self.inputs(cases[some], masks[some], against)
+                scores = self.score(cases[some].repeat(rows_per_mask), rows)
                 values[some] = scores.double().view(len(some), -1).mean(1).cpu().numpy()
-        return values[new][new.cumsum() - 1]
+        latest_new = is_new.cumsum() - 1
+        return values[is_new][latest_new]
+
+    def all_classes(self, cases: np.ndarray, masks: Masks) -> np.ndarray:
+        """As a call, but for every class: (masks, classes). A mask may hold fractions."""
+        values = np.zeros((len(masks), self.classes))
+        with self.model.caller.frozen():
+            for some in self._batches(np.arange(len(masks)), self.rows_per_mask):
+                rows = self.inputs(cases[some], masks[some])
+                scores = self.class_scores(cases[some].repeat(self.rows_per_mask), rows)
+                by_mask = scores.double().view(len(some), self.rows_per_mask, -1)
+                values[some] = by_mask.mean(1).cpu().numpy()
+        return values
+
+    def _batches(self, positions: np.ndarray, rows_per_mask: int) -> Iterator[np.ndarray]:
+        size = max(1, self.batch // rows_per_mask)
+        return (positions[start : start + size] for start in range(0, len(positions), size))
 
     def play(
         self, design: Callable[[int], Masks], label: str
     ) -> Iterator[tuple[Masks, np.ndarray]]:
         """The masks `design(case)` and their values, case by case. Batches run across cases."""
+        enough = min(WAITING_BATCHES * self.batch // self.rows_per_mask, WAITING_MASKS)
         waiting: dict[int, Masks] = {}
-        rows = 0
+        count = 0
         for case in progress(range(len(self)), label):
             waiting[case] = design(case)
-            rows += len(waiting[case])
-            if rows >= min(32 * self.batch, 2**15) or case == len(self) - 1:
-                masks, sizes = list(waiting.values()), [len(m) for m in waiting.values()]
-                values = self(np.repeat(list(waiting), sizes), np.concatenate(masks))
-                yield from zip(masks, np.split(values, np.cumsum(sizes)[:-1]), strict=True)
-                waiting, rows = {}, 0
+            count += len(waiting[case])
+            if count >= enough or case == len(self) - 1:
+                yield from self._play_together(waiting)
+                waiting = {}
+                count = 0
 
-
-def _targets(target: Any, scores: np.ndarray) -> np.ndarray:
-    if target is None:
-        return scores.argmax(1)
-    given, (cases, classes) = np.asarray(target), scores.shape
-    if given.dtype.kind not in "iu" or given.shape not in ((), (cases,)):
-        raise ValueError(f"target must be one class index, or one for each of the {cases} cases.")
-    if given.min() < 0 or given.max() >= classes:
-        raise ValueError(f"target must lie in 0..{classes - 1}: the model has {classes} classes.")
-    return np.broadcast_to(given, cases).astype(np.int64)
+    def _play_together(self, designs: dict[int, Masks]) -> Iterator[tuple[Masks, np.ndarray]]:
+        masks = list(designs.values())
+        sizes = [len(own) for own in masks]
+        values = self(np.repeat(list(designs), sizes), np.concatenate(masks))
+        return zip(masks, np.split(values, np.cumsum(sizes)[:-1]), strict=True)

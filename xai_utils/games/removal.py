@@ -1,96 +1,97 @@
-"""Baselines: what stands in for a removed unit."""
+"""Removal: what stands in for a unit that is taken out of a case."""
 
-import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
+import torch
+from torch import Tensor
 
-from xai_utils._support.checks import check_choice
-from xai_utils.games.units import to_case
-from xai_utils.models.codecs import Columns
-
-BASELINES = ("zero", "mean", "median", "blur", "donor", "marginal")
-MARGINAL_ROWS = 30
+# From cases, and a mask of their shape that is True where a value is kept, to the changed cases.
+Fill = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def case_rng(case: np.ndarray, seed: int, purpose: str) -> np.random.Generator:
-    """Randomness that follows a case's content, so its batch and position do not matter."""
-    digest = hashlib.sha256(case.astype(np.float32).tobytes() + f"{seed} {purpose}".encode())
-    return np.random.default_rng(int.from_bytes(digest.digest()[:16]))
+class Removal(ABC):
+    """Makes the rows that the model sees in place of a case with some of its units removed."""
+
+    @property
+    def rows_per_mask(self) -> int:
+        """The model's scores on these rows are averaged."""
+        return 1
+
+    @abstractmethod
+    def rows(self, x: Tensor, keep: Tensor, cases: Tensor) -> Tensor:
+        """(masks, rows_per_mask, *shape).
+
+        Args:
+            x: The case of each mask, (masks, *shape).
+            keep: In the same shape, 1 for a value that is kept and 0 for one that is removed.
+            cases: The index of each mask's case.
+        """
+
+    def changes(self, x: Tensor) -> Tensor:
+        """For all cases, (cases, *shape): the values that removal can change."""
+        return torch.ones_like(x, dtype=torch.bool)
 
 
-def describe(baseline: Any) -> str:
-    """How a baseline is recorded."""
-    return "array" if np.ndim(baseline) else str(baseline)
+@dataclass(frozen=True, eq=False)
+class References(Removal):
+    """A removed unit takes its values from a reference case: one, or each of many in turn."""
+
+    values: Tensor  # (cases, references, *shape), or (1, references, *shape) if all share them
+    has_gaps: bool  # whether there is a NaN here or among the cases
+    drawn_from: int = 1  # the size of the background of which the references are a sample
+
+    @property
+    def rows_per_mask(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def is_shared(self) -> bool:
+        return len(self.values) == 1
+
+    def rows(self, x: Tensor, keep: Tensor, cases: Tensor) -> Tensor:
+        references = self.values if self.is_shared else self.values.index_select(0, cases)
+        return self.mix(x[:, None], references, keep[:, None])
+
+    def of_pairs(self, cases: Tensor, references: Tensor) -> Tensor:
+        """For each case, its reference of the given index: (pairs, *shape)."""
+        if self.is_shared:
+            return self.values[0].index_select(0, references)
+        return self.values[cases, references]
+
+    def mix(self, x: Tensor, references: Tensor, keep: Tensor) -> Tensor:
+        """A fraction in `keep` fades a value towards its reference."""
+        if self.has_gaps:
+            return torch.where(keep > 0, x, references)
+        # lerp is exact at 0 and 1, and several times faster than where, but it spreads NaN.
+        return torch.lerp(references, x, keep)
+
+    def differs(self, x: Tensor, references: Tensor) -> Tensor:
+        unequal = x != references
+        return unequal & ~(x.isnan() & references.isnan()) if self.has_gaps else unequal
+
+    def changes(self, x: Tensor) -> Tensor:
+        changed = self.differs(x, self.values[:, 0])
+        for reference in range(1, self.rows_per_mask):
+            changed |= self.differs(x, self.values[:, reference])
+        return changed
 
 
-def replacements(
-    x: np.ndarray,
-    baseline: Any,
-    background: np.ndarray | None,
-    rng: Callable[[int, str], np.random.Generator],
-    columns: Columns | None = None,
-) -> np.ndarray:
-    """(cases or 1, rows, *shape). Only "marginal" has several rows; their scores are averaged.
+@dataclass(frozen=True)
+class Filling(Removal):
+    """A function fills the holes, and may read what is kept: as from a value's neighbours."""
 
-    The mean or median of a text column is its commonest value; for a number, see `Columns.zero`.
-    """
-    if columns is None or not len(columns.text):
-        return _numbers(x, baseline, background, rng)
-    if np.ndim(baseline):
-        named = isinstance(baseline, pd.DataFrame | pd.Series)
-        row = baseline if isinstance(baseline, pd.DataFrame) else [baseline]
-        row = pd.DataFrame(row, columns=None if named else columns.names)
-        return _numbers(x, columns.encode(row, "baseline"), background, rng)
-    rows = _numbers(x, baseline, background, rng).copy()
-    if baseline in ("mean", "median"):
-        known = pd.DataFrame(np.asarray(background)[:, columns.text])
-        rows[..., columns.text] = known.mode().iloc[0]
-    elif baseline not in ("donor", "marginal"):
-        rows[..., columns.text] = columns.zero
-    return rows
+    name: str
+    fill: Fill
 
-
-def _numbers(
-    x: np.ndarray,
-    baseline: Any,
-    background: np.ndarray | None,
-    rng: Callable[[int, str], np.random.Generator],
-) -> np.ndarray:
-    if not isinstance(baseline, str):
-        values = np.asarray(baseline, x.dtype)
-        if not np.isfinite(values).all():
-            raise ValueError("baseline must be a name, or finite numbers.")
-        return to_case("baseline", values, x.shape[1:])[None, None]
-    if check_choice("baseline", baseline, BASELINES) == "zero":
-        return np.zeros_like(x[:1, None])
-    if baseline == "blur":
-        return _blurred(x)[:, None]
-    background = required(background, f"The {baseline!r} baseline")
-    if baseline == "donor":
-        donors = [rng(case, "donor").integers(len(background)) for case in range(len(x))]
-        return background[donors, None]
-    if baseline == "marginal":  # the same rows under every seed, so that the game is the same
-        return background[
-            None, np.random.default_rng(0).permutation(len(background))[:MARGINAL_ROWS]
-        ]
-    if baseline == "mean":
-        return np.array([[np.nanmean(background, 0, np.float64)]])
-    return np.nanmedian(background, 0)[None, None]
-
-
-def required(background: np.ndarray | None, by: str) -> np.ndarray:
-    if background is None:
-        raise ValueError(f"{by} is made from training cases: pass background=x_train.")
-    return background
-
-
-def _blurred(x: np.ndarray) -> np.ndarray:
-    """A Gaussian blur of each channel, its sigma 1/14 of the shortest side (2 pixels in 28)."""
-    from scipy.ndimage import gaussian_filter
-
-    if x.ndim == 2:
-        raise ValueError("The 'blur' baseline needs series or images: columns have no neighbours.")
-    return gaussian_filter(x, max(1, min(x.shape[2:]) / 14), axes=range(2, x.ndim))
+    def rows(self, x: Tensor, keep: Tensor, cases: Tensor) -> Tensor:
+        is_kept = keep > 0
+        filled = np.asarray(self.fill(x.cpu().numpy().copy(), is_kept.cpu().numpy()))
+        if filled.shape != x.shape:
+            raise ValueError(
+                f"The removal {self.name!r} must return the shape that it is given, "
+                f"{tuple(x.shape)}, not {filled.shape}."
+            )
+        return torch.where(is_kept, x, torch.tensor(filled).to(x))[:, None]

@@ -1,192 +1,274 @@
-"""`explain`: one call for every method, and the Explanation that it returns."""
+"""`explain`: one call for every method."""
 
 import importlib
-import inspect
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self, Unpack, cast
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import nn
 
 from xai_utils._support.cache import cached
 from xai_utils._support.checks import check_choice, check_integer
+from xai_utils._support.types import (
+    Baseline,
+    Cases,
+    Channels,
+    Device,
+    Model,
+    OutputName,
+    Target,
+    Units,
+)
 from xai_utils.games.game import Game
-from xai_utils.games.removal import describe
-from xai_utils.methods import gradients, removing
+from xai_utils.games.setup import Settings, Setup
+from xai_utils.methods.explanation import Explanation
 from xai_utils.methods.learned.explainer import Explainer
+from xai_utils.methods.method import Attribution, Method
+from xai_utils.methods.registry import BUILT_IN, METHODS
+from xai_utils.models.calling import for_gradients
+from xai_utils.models.classifier import Classifier
+from xai_utils.models.codecs import as_array
+from xai_utils.models.frames import as_pandas
 
 
-@dataclass(frozen=True)
-class Method:
-    function: Callable[..., Any]  # from the game and options to values, or to values and errors
-    label: str
-    output: str
-    uses_baseline: bool
-    library: str = "torch"  # imported before the clock starts
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """Their names and defaults."""
-        _, *parameters = inspect.signature(self.function).parameters.values()
-        return {p.name: p.default for p in parameters}
-
-
-CAPTUM = "captum.attr"
-METHODS = {
-    "saliency": Method(gradients.saliency, "Saliency", "logit", False, CAPTUM),
-    "gradient_x_input": Method(
-        gradients.gradient_x_input, "Gradient × input", "logit", False, CAPTUM
-    ),
-    "smoothgrad": Method(gradients.smoothgrad, "SmoothGrad", "logit", False, CAPTUM),
-    "integrated_gradients": Method(
-        gradients.integrated_gradients, "Integrated Gradients", "logit", True, CAPTUM
-    ),
-    "deeplift": Method(gradients.deeplift, "DeepLIFT", "logit", True),
-    "lrp": Method(gradients.lrp, "LRP", "logit", False),
-    "occlusion": Method(removing.occlusion, "Occlusion", "probability", True),
-    "lime": Method(removing.lime, "LIME", "probability", True, "lime.lime_base"),
-    "lime_tabular": Method(
-        removing.lime_tabular, "Tabular LIME", "probability", False, "lime.lime_tabular"
-    ),
-    "kernel_shap": Method(removing.kernel_shap, "KernelSHAP", "probability", True, "shap"),
-    "shapley": Method(removing.shapley, "Shapley", "probability", True),
-    "random": Method(removing.random, "Random", "probability", False),
-}
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Explanation:
-    """The values of some cases, with how they were made and what they cost."""
-
-    values: np.ndarray  # (cases, units)
-    units: np.ndarray  # the unit of each value in one case
-    target: np.ndarray  # (cases,), the class explained
-    evaluations: np.ndarray  # (cases,), model rows, the intact case included
-    method: str
-    output: str
-    baseline: str | None  # None for a method that has none
-    settings: dict[str, Any]
-    names: list[str] | None = None  # of the units, if they are a DataFrame's columns
-    standard_error: np.ndarray | None = None  # (cases, units), from the method "shapley"
-    seconds: float = field(default=0.0, compare=False)  # for all cases, when first computed
-
-    @property
-    def flat(self) -> np.ndarray:
-        """(cases,): True where all units have one value, so that nothing is ranked."""
-        return np.ptp(self.values, axis=1) == 0
-
-    def heatmap(self) -> np.ndarray:
-        """Values in the shape of x, each unit's value shared evenly among its members."""
-        return (self.values / np.bincount(self.units.ravel()))[:, self.units]
-
-    def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame(self.values, columns=self.names).rename_axis("case")
-
-    def __repr__(self) -> str:
-        cases, units = self.values.shape
-        return (
-            f"Explanation({self.method} of the {self.output}: {cases} cases × {units} units, "
-            f"baseline {self.baseline}, {self.evaluations.mean():.0f} model rows a case, "
-            f"{self.flat.sum()} flat)"
-        )
-
-
-@cached
 def explain(
-    model: Any,
-    x: Any,
+    model: Model,
+    x: Cases,
     method: str | Explainer = "shapley",
     *,
-    units: Any = None,
-    baseline: Any = "zero",
-    background: Any = None,
-    target: Any = None,
-    output: str | None = None,
+    units: Units = None,
+    baseline: Baseline | None = None,
+    background: Cases | None = None,
+    references: int | None = None,
+    channels: Channels | None = None,
+    target: Target = None,
+    output: OutputName | None = None,
     budget: int | None = None,
     seed: int = 0,
-    seed_from: Any = None,
-    device: Any = None,
-    **options: Any,
+    seed_from: Cases | None = None,
+    device: Device = None,
+    **options: object,
 ) -> Explanation:
-    """How much each unit of each case counts towards the target class, by one of METHODS.
+    """How much each unit of each case counts towards the model's answer.
 
-    `method` may also be a trained Explainer, whose training cost is then shared among the cases.
-    `budget` caps the model rows a case for the methods that sample; the others ignore it.
-    `background` holds the training cases behind a named baseline (`train` supplies its own).
-    A case's random draws follow from the seed and its content (or that of its row in
-    `seed_from`), so its values do not depend on the other cases in x.
+    Args:
+        model: A torch module, an estimator or a function.
+        x: The cases: an array, a tensor or a DataFrame.
+        method: One of METHODS, or a trained Explainer, whose training cost the cases then share.
+        units: The side of a window or patch, or an integer map. By default each value is a unit.
+        baseline: What stands in for a removed unit: "marginal", "donor", "mean", "median", "zero",
+            "blur", a number or one case. With a background the default is "marginal". Without
+            one it is zero for series and images, and a table must name a baseline.
+        background: Training cases. A model from `train` supplies its own.
+        references: How many of those "marginal" averages over; by default up to 100.
+        channels: "first" or "last": the axis of a series or image that windows and patches span.
+        target: A class, by name or index, or one for each case. By default the prediction.
+        output: "probability", "logit", or "value" for a regression. By default the method's own.
+        budget: The most model rows for one case, in the methods that sample.
+        seed: Joined with each case's content, so the other cases in x have no effect on its values.
+        seed_from: Other cases to join with the seed, so that altered copies get the same masks.
+        device: Where a module computes.
+        options: The method's own.
+
+    Example:
+        >>> import xai_utils as xai
+        >>> def model(x):
+        ...     return 0.1 + 0.5 * x[:, 0] * x[:, 1]
+        >>> why = xai.explain(model, [[1.0, 1.0]], background=[[0.0, 0.0], [0.0, 1.0]])
+        >>> why.values.round(3).tolist()
+        [[0.375, 0.125]]
     """
-    if isinstance(method, Explainer):
-        if options:
-            raise ValueError(f"A trained explainer has no options, and so no {min(options)!r}.")
-        return _learned(model, x, method, units, target, seed, device)
-    chosen = METHODS[check_choice("method", method, METHODS)]
-    settings = chosen.options
-    for name, value in options.items():
-        common = list(inspect.signature(explain).parameters)[3:-1]  # for "did you mean"
-        settings[check_choice(f"option of {method}", name, dict.fromkeys([*settings, *common]))] = (
-            value
-        )
-    if "budget" in settings:
-        settings["budget"] = None if budget is None else check_integer("budget", budget)
-    importlib.import_module(chosen.library)
-    start = time.perf_counter()
-    game = Game(
-        model,
-        x,
+    setup = Setup(
         units=units,
         baseline=baseline,
         background=background,
+        references=references,
+        channels=channels,
         target=target,
-        output=output or chosen.output,
+        output=output,
         seed=seed,
         seed_from=seed_from,
         device=device,
     )
-    found = chosen.function(game, **settings)
-    values, errors = found if isinstance(found, tuple) else (found, None)
-    return Explanation(
-        _finite(values, method),
-        game.units,
-        game.target,
-        game.evaluations,
-        method,
-        game.output,
-        describe(baseline) if chosen.uses_baseline else None,
-        settings | {"seed": seed},
-        _names(x, game),
-        errors,
-        time.perf_counter() - start,
+    return Plan.of(method, setup, budget=budget, **options).explain(model, x)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A method with all its settings, as one object that can be changed, repeated or sent away."""
+
+    name: str
+    method: Method | Explainer
+    setup: Setup
+    options: dict[str, object]
+
+    @classmethod
+    def of(cls, method: str | Explainer, setup: Setup | None = None, **keywords: object) -> Self:
+        """From the keywords of `explain`, which override the setup. All names are checked."""
+        settings = {k: v for k, v in keywords.items() if k in Settings.__annotations__}
+        options = {k: v for k, v in keywords.items() if k not in settings}
+        setup = (setup or Setup()).changed(**cast(Settings, settings))
+        if isinstance(method, Explainer):
+            return cls(method.method, method, setup, _checked({}, method.method, options))
+        chosen = METHODS[check_choice("method", method, METHODS)]
+        return cls(method, chosen, setup, _checked(chosen.options, method, options))
+
+    def changed(self, **settings: Unpack[Settings]) -> Self:
+        return replace(self, setup=self.setup.changed(**settings))
+
+    def explain(self, model: Model, x: Cases) -> Explanation:
+        setup = self.setup.completed(model, x)
+        with torch.inference_mode(False):  # under which no gradient could be taken
+            if isinstance(self.method, Explainer):
+                x = self.method.approximator.in_own_order(x)
+                why = _learned(model, x, self.method, setup)
+                baseline = self.method.approximator.replacement
+            else:
+                why = _attributed(model, x, self.name, self.method, setup, self.options)
+                baseline = setup.baseline if self.method.uses_baseline else self.setup.baseline
+        # The cases and the background are attached here, so that the cache holds neither.
+        followed = replace(
+            self.setup,
+            baseline=baseline,
+            units=None,
+            target=None,
+            output=None,
+            returns=why.setup.returns,
+        )
+        return replace(why, data=own_copy(x), setup=followed)
+
+
+def own_copy(x: Cases) -> np.ndarray | pd.DataFrame:
+    """The cases as an Explanation keeps them."""
+    frame = as_pandas(x)
+    return as_array(x, "x").copy() if frame is None else frame.copy(deep=False)
+
+
+def _checked(
+    defaults: Mapping[str, object], method: str, options: Mapping[str, object]
+) -> dict[str, object]:
+    """The method's options, each with its given value or its default."""
+    checked = dict(defaults)
+    for name, value in options.items():
+        if name == "budget":
+            if value is not None and "budget" in defaults:
+                checked["budget"] = check_integer("budget", value)
+            continue
+        known = dict.fromkeys([*defaults, *Settings.__annotations__, "budget"])
+        checked[check_choice(f"option of {method}", name, known)] = value
+    return checked
+
+
+@cached
+def _attributed(
+    model: Model, x: Cases, name: str, method: Method, setup: Setup, options: dict[str, object]
+) -> Explanation:
+    if method.library:
+        importlib.import_module(method.library)
+    start = time.perf_counter()
+    if method.family == "gradient":
+        model = _with_gradients(model)
+    game = Game(model, x, setup, usual_output=method.output)
+    refusal = method.refusal(game)
+    if refusal:
+        raise ValueError(refusal)
+
+    units = game.units
+    # A method of your own sees the columns as they are, since it may read `game.x`.
+    is_reordered = name in BUILT_IN and _is_by_column(game)
+    if is_reordered:
+        game.in_standard_order()
+    found = method.function(game, **options)
+    found = found if isinstance(found, Attribution) else Attribution(found)
+    _check_values(found.values, game, name)
+    if method.family != "control":
+        game.model.check_repeatable()
+    if is_reordered:
+        found = _in_order(found, game.units)
+        game.units = units
+
+    return replace(
+        explanation_of(game, found, name, options),
+        baseline=setup.baseline_name if method.uses_baseline else None,
+        signed=method.signed,
+        seconds=time.perf_counter() - start,
     )
 
 
-def _learned(
-    model: Any, x: Any, explainer: Explainer, units: Any, target: Any, seed: int, device: Any
-) -> Explanation:
-    start, q = time.perf_counter(), explainer.approximator
-    game = Game(model, x, units=q.units if units is None else units, target=target, device=device)
-    return Explanation(
-        _finite(explainer.probabilities(game), explainer.method),
-        game.units,
-        game.target,
-        game.evaluations + q.rows / len(game),
-        explainer.method,
-        game.output,
-        q.baseline,
-        explainer.settings | {"seed": seed},
-        _names(x, game),
+@cached
+def _learned(model: Model, x: Cases, explainer: Explainer, setup: Setup) -> Explanation:
+    start = time.perf_counter()
+    q = explainer.approximator
+    units = q.units if setup.units is None else setup.units
+    game = Game(model, x, replace(setup, units=units, returns=q.returns))
+    game.model.check_repeatable()
+    found = Attribution(explainer.probabilities(game))
+    _check_values(found.values, game, explainer.method)
+    return replace(
+        explanation_of(game, found, explainer.method, explainer.settings),
+        evaluations=game.evaluations + q.rows / len(game),
+        baseline=q.baseline,
+        signed=False,
         seconds=time.perf_counter() - start + q.seconds,
     )
 
 
-def _finite(values: np.ndarray, method: str) -> np.ndarray:
-    if len(broken := np.flatnonzero(~np.isfinite(values).all(1))):
+def explanation_of(
+    game: Game, found: Attribution, method: str, options: Mapping[str, object]
+) -> Explanation:
+    """Values, with all that the game knows of them."""
+    class_names = game.model.class_names
+    no_base = np.full(len(game), np.nan)
+    return Explanation(
+        values=found.values,
+        standard_error=found.standard_error,
+        base_values=no_base if found.base_values is None else found.base_values,
+        units=game.units,
+        names=game.model.codec.names if _is_by_column(game) else None,
+        target=game.target,
+        classes=game.classes,
+        class_names=None if class_names is None else [str(name) for name in class_names],
+        complement=game.model.complement,
+        evaluations=game.evaluations,
+        shared_rows=game.shared_rows,
+        method=method,
+        output=game.output,
+        baseline=None,
+        settings={**options, **found.record, "seed": game.seed},
+        setup=Setup(returns=game.model.link.returns),
+    )
+
+
+def _with_gradients(model: Model) -> Model:
+    declared = model if isinstance(model, Classifier) else Classifier(model)
+    if not isinstance(declared.model, nn.Module):
+        return model
+    return Classifier(for_gradients(declared.model), declared.returns)
+
+
+def _is_by_column(game: Game) -> bool:
+    return np.array_equal(game.units, np.arange(game.d))
+
+
+def _in_order(found: Attribution, unit_of_column: np.ndarray) -> Attribution:
+    errors = found.standard_error
+    return replace(
+        found,
+        values=found.values[:, unit_of_column],
+        standard_error=None if errors is None else errors[:, unit_of_column],
+    )
+
+
+def _check_values(values: np.ndarray, game: Game, method: str) -> None:
+    wanted = (len(game), game.d)
+    if not isinstance(values, np.ndarray) or values.shape != wanted:
+        raise ValueError(
+            f"{method} must return an array of shape {wanted}, not {np.shape(values)}."
+        )
+    broken = np.flatnonzero(~np.isfinite(values).all(1))
+    if len(broken):
         raise ValueError(f"{method} gave NaN or infinity, first for case {broken[0]}.")
-    return values
-
-
-def _names(x: Any, game: Game) -> list[str] | None:
-    named = isinstance(x, pd.DataFrame) and np.array_equal(game.units, np.arange(game.d))
-    return [str(name) for name in x.columns] if named else None

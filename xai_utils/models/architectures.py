@@ -43,11 +43,7 @@ class Network(nn.Sequential):
         """Class indices, or a regressor's values, (cases,)."""
         if self.returns != "value":
             return self.predict_proba(x).argmax(1)
-        classifier = Classifier(self)
-        cases = classifier.tensor(classifier.accept(x))
-        with classifier.frozen():
-            batches = cases.split(classifier.batch_size(cases[0].numel()))
-            return torch.cat([self(batch) for batch in batches])[:, 0].double().cpu().numpy()
+        return Classifier(self).bind(x).intact_scores[:, 0]
 
     def return_values(self, centre: float, spread: float) -> None:
         """Make a regressor of a network that learned (label − centre) / spread."""

@@ -1,64 +1,124 @@
-"""A DataFrame as numbers and back, so that a column of text is one unit like any other."""
+"""Codecs: how cases become numbers that can be masked, and then what the model takes again."""
 
-from collections.abc import Iterator
-from typing import Any
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
+from torch import Tensor
 
-MISSING = 0.0  # the code of a missing value that no table has shown
+from xai_utils._support.checks import check_case_shape, check_no_infinity
+from xai_utils._support.types import Baseline, Cases
 
-
-def codes(column: pd.Series) -> np.ndarray:
-    """A number for each value that depends on that value alone, and is exact in float64."""
-    hashes = pd.util.hash_array(np.array([str(value) for value in column], object))
-    return (hashes >> 14) + 1.0 + column.isna().to_numpy()
-
-
-def _strict_encoders(model: Any) -> Iterator[tuple[str, Any]]:
-    """The columns that a scikit-learn encoder refuses to find empty, each with its first level."""
-    if not hasattr(model, "get_params"):
-        return
-    for step in [*getattr(model, "steps", []), *getattr(model, "transformers_", [])]:
-        yield from _strict_encoders(step[1])
-    if getattr(model, "handle_unknown", "") == "error" and hasattr(model, "feature_names_in_"):
-        for name, levels in zip(model.feature_names_in_, model.categories_, strict=True):
-            if not pd.isna(levels).any():
-                yield name, levels[0]
+LARGEST_EXACT_INTEGER = 2**53  # in a float64
 
 
-class Columns:
-    """The columns of a table. Those that are not numbers, the `text`, travel as `codes`."""
+class Codec(ABC):
+    """Cases travel as one array of floats, and reach the model in the form that x had."""
 
-    def __init__(self, frame: pd.DataFrame, model: Any = None) -> None:
-        self.names, first = frame.columns, dict(_strict_encoders(model))
-        numeric = frame.select_dtypes(["number", "bool"], exclude="timedelta").columns
-        self.text = np.flatnonzero(~self.names.isin(numeric) | self.names.isin(first))
-        self.levels = {j: frame.iloc[:0, j].set_axis(pd.Index([], float)) for j in self.text}
-        # A category has no zero. In its place stands a missing value, if the model takes one.
-        self.zero = np.full(len(self.text), MISSING)
-        for k, j in enumerate(self.text):
-            if (name := self.names[j]) in first:
-                self.zero[k] = self._learn(j, pd.Series([first[name]]))[0]
+    names: list[str] | None = None  # of the columns, if they have any
+    has_column_types = False  # or else all columns share one type
 
-    def _learn(self, j: int, column: pd.Series) -> np.ndarray:
-        found = codes(column)
-        levels = pd.concat([self.levels[j], column.set_axis(found)])
-        self.levels[j] = levels[~levels.index.duplicated()]
-        return found
+    @abstractmethod
+    def encode(self, x: Cases, name: str = "x") -> np.ndarray:
+        """Cases as floats, one case a row. `name` is what an error calls them."""
 
-    def encode(self, frame: pd.DataFrame, name: str = "x") -> np.ndarray:
-        if not frame.columns.equals(self.names):
-            if len(absent := self.names.difference(frame.columns)):
-                raise ValueError(f"{name} lacks the column {absent[0]!r}.")
-            frame = frame[self.names]
-        frame = frame.copy(deep=False)
-        for j in self.text:
-            frame.isetitem(j, self._learn(j, frame.iloc[:, j]))
-        return frame.to_numpy(np.float64, na_value=np.nan)
+    @abstractmethod
+    def encode_case(self, case: Baseline, name: str) -> np.ndarray:
+        """Floats that broadcast to one case."""
 
-    def decode(self, x: np.ndarray) -> pd.DataFrame:
-        frame = pd.DataFrame(x, columns=self.names, copy=False)
-        for j, levels in self.levels.items():
-            frame.isetitem(j, levels.reindex(x[:, j]).set_axis(frame.index))
-        return frame
+    @abstractmethod
+    def decode(self, rows: np.ndarray, as_floats: np.ndarray | None = None) -> object:
+        """What the model takes. The integer columns in `as_floats` are left as floats."""
+
+    def like_x(self, rows: np.ndarray) -> Cases:
+        """Rows as new cases in the form that x had, with floats where integers will not do."""
+        return np.asarray(self.decode(rows, self.misfits(rows)))
+
+    @property
+    @abstractmethod
+    def integer_columns(self) -> np.ndarray:
+        """The positions of the columns of integers or booleans. An array counts as one column."""
+
+    @abstractmethod
+    def misfits(self, rows: np.ndarray) -> np.ndarray:
+        """The integer columns whose type cannot hold these rows, as for a mean of 1.5."""
+
+    @property
+    def categories(self) -> dict[int, float]:
+        """The columns that are known to hold categories, each with its stand-in for zero."""
+        return {}
+
+    @property
+    def column_ranks(self) -> np.ndarray | None:
+        """Each column's place in an order that does not depend on how x was arranged."""
+        return None
+
+
+@dataclass(frozen=True)
+class ArrayCodec(Codec):
+    """An array or tensor, which keeps its type."""
+
+    dtype: np.dtype
+
+    def encode(self, x: Cases, name: str = "x") -> np.ndarray:
+        return as_floats(x, name)
+
+    def encode_case(self, case: Baseline, name: str) -> np.ndarray:
+        if isinstance(case, dict):
+            raise ValueError(f"{name} names its columns, but x is an array and has no names.")
+        return as_array(case, name).astype(np.float64)
+
+    def decode(self, rows: np.ndarray, as_floats: np.ndarray | None = None) -> np.ndarray:
+        if as_floats is not None and len(as_floats):
+            return rows
+        return rows.astype(self.dtype, copy=False)
+
+    @property
+    def integer_columns(self) -> np.ndarray:
+        return np.flatnonzero([self.dtype.kind in "biu"])
+
+    def misfits(self, rows: np.ndarray) -> np.ndarray:
+        return np.flatnonzero([not fits(rows, self.dtype)])
+
+
+def fits(values: np.ndarray, dtype: np.dtype) -> bool:
+    """Whether a type of integer or boolean can hold these floats. Any other type can."""
+    if dtype.kind not in "biu":
+        return True
+    with np.errstate(invalid="ignore"):
+        return np.array_equal(values.astype(dtype), values)
+
+
+def as_array(x: object, name: str) -> np.ndarray:
+    """A tensor, list or frame of numbers as an array of the same type."""
+    if scipy.sparse.issparse(x):
+        raise ValueError(
+            f"{name} is a sparse matrix. Pass {name}.toarray() and, if the model needs sparse "
+            "input, a function that makes each batch sparse again."
+        )
+    if isinstance(x, Tensor):
+        is_half = x.is_floating_point() and x.element_size() < 4
+        return (x.float() if is_half else x).detach().cpu().numpy()
+    if isinstance(x, pd.DataFrame) and x.select_dtypes(["number", "bool"]).shape == x.shape:
+        return x.to_numpy(np.float64, na_value=np.nan)
+    return np.asarray(x)
+
+
+def as_floats(x: object, name: str = "x") -> np.ndarray:
+    """Cases as float32 or, where that would round them, as float64."""
+    cases = as_array(x, name)
+    check_case_shape(name, cases, hint=f" For one case, pass {name}[i : i + 1].")
+    if cases.dtype.kind == "f":
+        check_no_infinity(name, cases)
+    elif exceeds_float64(cases):
+        raise ValueError(f"{name} holds integers beyond 2**53; pass them in a DataFrame.")
+    exact_type = np.float32 if np.can_cast(cases.dtype, np.float32) else np.float64
+    return np.require(cases, exact_type, ["C"])
+
+
+def exceeds_float64(integers: np.ndarray) -> bool:
+    """Whether any of these would be rounded on the way to a float."""
+    largest = max(int(integers.max(initial=0)), -int(integers.min(initial=0)))
+    return largest > LARGEST_EXACT_INTEGER

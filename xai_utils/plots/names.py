@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from xai_utils.methods.explaining import METHODS
+from xai_utils.methods.registry import METHODS
 from xai_utils.plots.theme import GREY, NEUTRAL
 
 

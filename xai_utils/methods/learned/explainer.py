@@ -1,9 +1,9 @@
-"""Explainers that are trained once and then answer in one pass: VIBI, L2X and REAL-X."""
+"""`fit_explainer`: VIBI, L2X and REAL-X, and the Explainer that it returns."""
 
 import copy
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import torch
@@ -12,67 +12,27 @@ from torch import Tensor, nn
 from xai_utils._support.cache import cached
 from xai_utils._support.checks import check_choice, check_integer
 from xai_utils._support.devices import full_precision, on_device
+from xai_utils._support.types import Baseline, Cases, Channels, Device, Model, Units
 from xai_utils.games.game import Game
-from xai_utils.methods.learned.approximator import RATE, STEPS, Approximator, Lesson
-from xai_utils.methods.learned.masks import (
-    gumbel,
-    kl_to_uniform,
-    log_likelihood,
-    relaxed_mask,
-    straight_through,
-)
-from xai_utils.models.architectures import assemble, head, selector
+from xai_utils.games.setup import Setup
+from xai_utils.methods.learned.approximator import Approximator
+from xai_utils.methods.learned.masks import gumbel, kl_to_uniform, log_likelihood, training_masks
+from xai_utils.methods.learned.selector import Selector
+from xai_utils.methods.learned.teacher import RATE, STEPS, Teacher
+from xai_utils.methods.registry import LEARNED
 from xai_utils.models.optimise import descend, seeded
 
-DEFAULTS = {"vibi": (0.1, "mixed"), "l2x": (0.0, "mixed"), "real_x": (0.15, "reinforce")}
 MASKS = ("mixed", "relaxed", "detached", "top_k", "reinforce")
-RELAXED_SHARE = 1 / 8  # of a batch, under "mixed"
-CONTEXT = 128  # features
 RIVALS = 4  # masks a case, under "reinforce"
+OWN_SEED = 2**31  # added to the seed of REAL-X's approximator, so that no judge shares its weights
 
 
-class Context(nn.Module):
-    """What the whole case and its class add: a scale for each feature, a favour for each unit."""
-
-    def __init__(self, features: Tensor, d: int, classes: int) -> None:
-        super().__init__()
-        _, width, *size = features.shape
-        summary = head(width, tuple(size), CONTEXT, aligned=True).values()
-        self.case = nn.Sequential(*summary, nn.BatchNorm1d(CONTEXT))
-        self.label = nn.Parameter(torch.randn(classes, CONTEXT) / 2)
-        self.scale, self.favour = nn.Linear(CONTEXT, width), nn.Linear(CONTEXT, d)
-
-    def forward(self, features: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = (self.case(features) + self.label[y]).relu()
-        scale = self.scale(hidden).view(len(y), -1, *[1] * (features.ndim - 2))
-        return features * (1 + scale), self.favour(hidden)
-
-
-class Selector(nn.Module):
-    """Cases to log p, (cases, d): a softmax over the mean output within each unit.
-
-    Given `classes`, it has a Context. Otherwise it does not read the model's class y.
-    """
-
-    units: Tensor
-    sizes: Tensor
-
-    def __init__(self, x: Tensor, units: np.ndarray, classes: int = 0) -> None:
-        super().__init__()
-        *trunk, self.last = assemble(selector(units.shape), x)
-        self.trunk = nn.Sequential(*trunk).eval()
-        self.register_buffer("units", torch.tensor(units))
-        self.register_buffer("sizes", self.units.flatten().bincount())
-        self.context = Context(self.trunk(x[:1]), len(self.sizes), classes) if classes else None
-        self.train()
-
-    def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        features = self.trunk(x)
-        features, favour = self.context(features, y) if self.context else (features, 0)
-        values = self.last(features)[(..., *map(slice, self.units.shape))].flatten(1)
-        units = self.units.flatten().expand_as(values)
-        sums = values.new_zeros(len(x), len(self.sizes)).scatter_add(1, units, values)
-        return (sums / self.sizes + favour).log_softmax(1)
+class Recipe(TypedDict):
+    k: int
+    beta: float
+    tau: float
+    masks: str
+    steps: int
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -82,7 +42,7 @@ class Explainer:
     method: str
     selector: nn.Module
     approximator: Approximator  # which also records the units, baseline and cost
-    settings: dict[str, Any]
+    settings: Recipe
     snapshots: tuple["Explainer", ...] = ()  # of training; each has its own settings["steps"]
 
     @property
@@ -90,15 +50,17 @@ class Explainer:
         return self.approximator.units
 
     def probabilities(self, game: Game) -> np.ndarray:
+        """p for each case, (cases, d)."""
         if not np.array_equal(game.units, self.units):
             raise ValueError(f"This {self.method} explainer was trained on other cases or units.")
         if (game.target != game.predicted).any():
             raise ValueError(f"{self.method} explains the predicted class, and no other target.")
         device = game.cases.device
-        p, y = on_device(self.selector, device), torch.as_tensor(game.predicted, device=device)
-        batches = zip(game.cases.split(game.batch), y.split(game.batch), strict=True)
+        selector = on_device(self.selector, device)
+        classes = torch.as_tensor(game.predicted, device=device)
+        batches = zip(game.cases.split(game.batch), classes.split(game.batch), strict=True)
         with torch.no_grad(), full_precision(device):
-            log_p = torch.cat([p(x.float(), y) for x, y in batches])
+            log_p = torch.cat([selector(x.float(), y) for x, y in batches])
         return log_p.double().softmax(1).cpu().numpy()
 
     def __repr__(self) -> str:
@@ -109,88 +71,113 @@ class Explainer:
         )
 
 
-def draw(log_p: Tensor, k: int, tau: float, masks: str) -> Tensor:
-    """The masks of one training step: see `fit_explainer`."""
-    if masks == "top_k":
-        return straight_through(log_p, k)
-    soft = log_p[: math.ceil(len(log_p) * RELAXED_SHARE)] if masks == "mixed" else log_p
-    hard = log_p[len(soft) :]
-    relaxed = relaxed_mask(soft, gumbel(len(soft), k, log_p.shape[1]).to(log_p), tau)
-    z = torch.cat([relaxed, straight_through(hard + gumbel(*hard.shape).to(log_p), k)])
-    return z.detach() if masks == "detached" else z
-
-
-def _reinforced(lesson: Lesson, q: nn.Module, index: Tensor, log_p: Tensor, k: int) -> Tensor:
-    """The loss under hard samples, with the gradient that makes a case's better ones likelier."""
-    log_p = log_p.repeat(RIVALS, 1)
-    drawn = (log_p + gumbel(*log_p.shape).to(log_p)).topk(k).indices
-    masks = torch.zeros_like(log_p).scatter(1, drawn, 1)
-    miss = lesson.loss(q, index.repeat(RIVALS), masks).view(RIVALS, -1)
-    regret = (miss - miss.mean(0)).detach().flatten()
-    return miss.mean() + (regret * log_likelihood(log_p, drawn)).mean()
-
-
 @cached
 def fit_explainer(
-    model: Any,
-    x: Any,
+    model: Model,
+    x: Cases,
     method: str = "vibi",
     *,
     k: int,
-    units: Any = None,
-    baseline: Any = "zero",
+    units: Units = None,
+    baseline: Baseline | None = None,
+    background: Cases | None = None,
+    channels: Channels | None = None,
     beta: float | None = None,
     tau: float = 0.5,
     masks: str | None = None,
     steps: int = STEPS,
     snapshots: int = 0,
     seed: int = 0,
-    device: Any = None,
+    device: Device = None,
 ) -> Explainer:
     """Learn to pick the k units from which q can predict the model's class (Bang et al., 2021).
 
-    It lowers −E log q(y | t) + β · KL(p ‖ uniform) over the training cases x. "vibi" has β = 0.1
-    and "l2x" β = 0. "real_x" has β = 0.15 and for q a frozen `fit_evaluator`; since that q can
-    be taught no code, its explainer may be told the model's class.
+    It lowers −E log q(y | t) + β · KL(p ‖ uniform) over the training cases.
 
-    `masks` is "relaxed" for the papers' sampler, "detached" for the same without its gradient, and
-    "top_k" for no sampling. "mixed", the default, gives most cases a hard sample, so that q meets
-    true holes. "reinforce", the default of "real_x", needs no gradient through q.
+    Args:
+        model: Any classifier of numbers. It is called once for each case.
+        x: Training cases.
+        method: "vibi", "l2x" or "real_x". For the last, q is a frozen `fit_evaluator`. That q can
+            be taught no code, so its explainer may be told the model's class.
+        k: How many units to keep.
+        units, channels, seed, device: As for `explain`.
+        baseline: One fixed case, or "blur". By default the mean for a table, and otherwise zero.
+        background: What a mean or median is taken over; by default x.
+        beta: By default 0.1 for "vibi", 0 for "l2x" and 0.15 for "real_x".
+        tau: The temperature of relaxed masks.
+        masks: "relaxed" is the papers' sampler, "detached" the same without its gradient, and
+            "top_k" no sampling. "mixed", the default, gives most cases a hard sample, so that q
+            meets true holes. "reinforce", the default of "real_x", needs no gradient through q.
+        steps: Batches to train on.
+        snapshots: How many explainers to keep from along the way.
+
+    Example:
+        >>> import numpy as np
+        >>> import xai_utils as xai
+        >>> x = np.random.default_rng(0).normal(size=(256, 3))
+        >>> def model(x):
+        ...     return 1.0 * (x[:, 2] > 0)
+        >>> vibi = xai.fit_explainer(model, x, "vibi", k=1, steps=100)
+        >>> int(xai.explain(model, x, vibi).values.mean(0).argmax())
+        2
     """
-    usual_beta, usual_masks = DEFAULTS[check_choice("learned method", method, DEFAULTS)]
-    beta = usual_beta if beta is None else beta
-    masks = check_choice("kind of masks", masks or usual_masks, MASKS)
-    if not (0 <= beta < math.inf and 0 < tau < math.inf):
+    usual = LEARNED[check_choice("learned method", method, LEARNED)]
+    recipe = Recipe(
+        k=check_integer("k", k),
+        beta=usual.beta if beta is None else beta,
+        tau=tau,
+        masks=check_choice("kind of masks", masks or usual.masks, MASKS),
+        steps=check_integer("steps", steps),
+    )
+    if not (0 <= recipe["beta"] < math.inf and 0 < tau < math.inf):
         raise ValueError(f"beta must be at least 0 and tau above 0, not {beta!r} and {tau!r}.")
-    lesson = Lesson(model, x, units, baseline, device)
-    game, settings = lesson.game, {"k": k, "beta": beta, "tau": tau, "masks": masks}
-    if check_integer("k", k) >= game.d:
-        raise ValueError(f"k must leave some of the {game.d} units out, and {k} does not.")
-    steps = check_integer("steps", steps)
-    when = np.linspace(0, steps, check_integer("snapshots", snapshots, 0) + 1).round()[:-1]
+    setup = Setup(
+        units=units, baseline=baseline, background=background, channels=channels, device=device
+    )
+    teacher = Teacher(model, x, setup)
+    if k >= teacher.game.d:
+        raise ValueError(f"k must leave some of the {teacher.game.d} units out, and {k} does not.")
+    with seeded(seed, teacher.device):
+        return _trained(teacher, method, recipe, check_integer("snapshots", snapshots, 0), seed)
+
+
+def _trained(teacher: Teacher, method: str, recipe: Recipe, snapshots: int, seed: int) -> Explainer:
+    game, steps = teacher.game, recipe["steps"]
+    has_frozen_q = method == "real_x"
+    p = Selector(teacher.sample, game.units, game.classes if has_frozen_q else None)
+    p = p.to(teacher.device)
+    q = teacher.network()
+    if has_frozen_q:
+        q = teacher.on_random_masks(steps, seed + OWN_SEED)
+    snapshot_steps = np.linspace(0, steps, snapshots + 1).round()[:-1]
     history = []
 
-    def explainer(step: int) -> Explainer:
-        networks = copy.deepcopy([p, q])
-        approximator = lesson.finished(networks[1])
-        return Explainer(method, networks[0].cpu().eval(), approximator, settings | {"steps": step})
+    def explainer_after(step: int) -> Explainer:
+        selector, network = copy.deepcopy([p, q])
+        settings = recipe | {"steps": step}
+        return Explainer(method, selector.cpu().eval(), teacher.finished(network), settings)
 
     def loss(index: Tensor, step: int) -> Tensor:
-        if step in when:
-            history.append(explainer(step))
-        log_p = p(game.cases[index].to(lesson.device, torch.float32), lesson.y[index])
-        if masks == "reinforce":
-            miss = _reinforced(lesson, q, index, log_p, k)
+        if step in snapshot_steps:
+            history.append(explainer_after(step))
+        log_p = p(game.cases[index].to(teacher.device, torch.float32), teacher.y[index])
+        if recipe["masks"] == "reinforce":
+            miss = _reinforced(teacher, q, index, log_p, recipe["k"])
         else:
-            miss = lesson.loss(q, index, draw(log_p, k, tau, masks)).mean()
-        return miss + beta * kl_to_uniform(log_p).mean()
+            masks = training_masks(log_p, recipe["k"], recipe["tau"], recipe["masks"])
+            miss = teacher.loss(q, index, masks).mean()
+        return miss + recipe["beta"] * kl_to_uniform(log_p).mean()
 
-    with seeded(seed, lesson.device):
-        frozen = method == "real_x"
-        p = Selector(lesson.sample, game.units, game.classes * frozen).to(lesson.device)
-        q = lesson.network()
-        if frozen:  # from a seed of its own: no judge should share its weights
-            q = lesson.on_random_masks(steps, seed + 2**31)
-        weights = [w for w in (*p.parameters(), *q.parameters()) if w.requires_grad]
-        descend(weights, loss, len(game), steps=steps, rate=RATE, label=method)
-    return replace(explainer(steps), snapshots=tuple(history))
+    weights = [weight for weight in (*p.parameters(), *q.parameters()) if weight.requires_grad]
+    descend(weights, loss, len(game), steps=steps, rate=RATE, label=method)
+    return replace(explainer_after(steps), snapshots=tuple(history))
+
+
+def _reinforced(teacher: Teacher, q: nn.Module, index: Tensor, log_p: Tensor, k: int) -> Tensor:
+    """The loss under hard samples, with the gradient that makes a case's better ones likelier."""
+    log_p = log_p.repeat(RIVALS, 1)
+    drawn = (log_p + gumbel(*log_p.shape).to(log_p)).topk(k).indices
+    masks = torch.zeros_like(log_p).scatter(1, drawn, 1)
+    miss = teacher.loss(q, index.repeat(RIVALS), masks).view(RIVALS, -1)
+    regret = (miss - miss.mean(0)).detach().flatten()
+    return miss.mean() + (regret * log_likelihood(log_p, drawn)).mean()

@@ -1,0 +1,126 @@
+"""Whatever is given to be scored, as an Explanation: ours, shap's, captum's or plain values."""
+
+import sys
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
+
+import numpy as np
+import pandas as pd
+
+from xai_utils._support.types import Cases, Model
+from xai_utils.evaluation.from_shap import values_from_shap
+from xai_utils.games.game import Game
+from xai_utils.games.setup import Setup
+from xai_utils.games.targets import Indices
+from xai_utils.games.units import sum_by_unit
+from xai_utils.methods.explaining import explanation_of, own_copy
+from xai_utils.methods.explanation import Explanation
+from xai_utils.methods.method import Attribution
+from xai_utils.models.codecs import as_floats
+from xai_utils.models.frames import as_pandas, in_order
+
+if TYPE_CHECKING:
+    import shap
+
+Given: TypeAlias = "Explanation | shap.Explanation | Cases"
+
+
+def as_explanation(why: Given, model: Model, x: Cases, setup: Setup) -> Explanation:
+    """Ours is checked against x. Another's takes its units and target from the setup."""
+    if isinstance(why, Explanation):
+        if setup.units is not None and not np.array_equal(setup.units, why.units):  # type: ignore[arg-type]
+            raise ValueError("An Explanation has its own units; pass units with plain values only.")
+        return _matched(why, x)
+    game = Game(model, x, setup)
+    target = game.target
+    if is_from_shap(why):
+        values, target = values_from_shap(why, game, x)
+    else:
+        values = _plain_values(why, x)
+    found = Attribution(_by_unit(values, game))
+    return replace(
+        explanation_of(game, found, label_of(why), {}),
+        target=target,
+        evaluations=np.full(len(game), np.nan),
+        shared_rows=0,
+        seconds=np.nan,
+        data=own_copy(x),
+    )
+
+
+def label_of(why: Given) -> str:
+    if isinstance(why, Explanation):
+        return why.method
+    return "shap" if is_from_shap(why) else "given"
+
+
+def is_from_shap(why: object) -> TypeGuard["shap.Explanation"]:
+    """Whoever has one of those has imported shap, which is slow to load."""
+    return "shap" in sys.modules and isinstance(why, sys.modules["shap"].Explanation)
+
+
+def for_scoring(why: Explanation, setup: Setup) -> Setup:
+    """A setup with the explanation's units and, unless it names others, its target and output."""
+    target = Indices(why.target) if setup.target is None else setup.target
+    output = setup.output or ("value" if why.output == "value" else None)
+    return replace(setup, units=why.units, target=target, output=output, returns=why.setup.returns)
+
+
+def _matched(why: Explanation, x: Cases) -> Explanation:
+    """The explanation with its columns found by name, if x has them in another order."""
+    shape = tuple(np.shape(x))  # type: ignore[arg-type]
+    explained = (len(why), *why.units.shape)
+    if explained != shape:
+        raise ValueError(f"The explanation is of cases {explained}, but x has shape {shape}.")
+    frame = as_pandas(x)
+    if frame is None or not isinstance(why.data, pd.DataFrame):
+        return why
+    _check_same_order(why.data.index, frame.index)
+    positions = why.data.columns.get_indexer(frame.columns)
+    if frame.columns.equals(why.data.columns) or positions.max() < 0:
+        return why
+    if positions.min() < 0:
+        raise ValueError(f"The explanation lacks the column {frame.columns[positions.argmin()]!r}.")
+    setup = replace(
+        why.setup,
+        baseline=_named(why.setup.baseline, why.data.columns),
+        background=_named(why.setup.background, why.data.columns),
+    )
+    return replace(why, units=why.units[positions], setup=setup)
+
+
+def _named(rows: object, columns: pd.Index) -> object:
+    """Rows that go by position are in the order of the columns that were explained."""
+    goes_by_position = isinstance(rows, np.ndarray | list)
+    return pd.DataFrame(np.atleast_2d(rows), columns=columns) if goes_by_position else rows  # type: ignore[call-overload]
+
+
+def _check_same_order(explained: pd.Index, given: pd.Index) -> None:
+    """An index that was merely reset is fine. The same labels in another order are not."""
+    is_numbered = any(index.equals(pd.RangeIndex(len(index))) for index in (explained, given))
+    if not is_numbered and not explained.equals(given):
+        raise ValueError("The explanation is of other rows than x has, or in another order.")
+
+
+def _plain_values(why: Cases, x: Cases) -> np.ndarray:
+    if isinstance(why, tuple) and len(why) == 1:  # as captum returns for a tuple of inputs
+        (why,) = why
+    values, cases = as_pandas(why), as_pandas(x)
+    if values is not None and cases is not None:
+        _check_same_order(values.index, cases.index)
+        names = [str(name) for name in cases.columns]
+        if set(names) & set(map(str, values.columns)):
+            why = in_order(values, names, "why")
+    return as_floats(why, "why")
+
+
+def _by_unit(values: np.ndarray, game: Game) -> np.ndarray:
+    """From a value for each unit, or for each input."""
+    if np.isnan(values).any():
+        raise ValueError("why holds NaN, which cannot be ranked.")
+    wanted = (len(game), game.d)
+    if values.shape == wanted:
+        return values.astype(np.float64)
+    if values.shape != game.x.shape:
+        raise ValueError(f"why must have shape {wanted} or that of x, not {values.shape}.")
+    return sum_by_unit(values, game.units)

@@ -1,0 +1,97 @@
+"""`Setup`: all that defines a game beside the model and the cases, as one object."""
+
+from dataclasses import dataclass, replace
+from typing import Self, TypedDict, Unpack
+
+import numpy as np
+
+from xai_utils._support.types import (
+    Baseline,
+    Cases,
+    Channels,
+    Device,
+    Model,
+    OutputName,
+    Target,
+    Units,
+)
+from xai_utils.games.baselines import FILLINGS
+from xai_utils.games.removal import Filling
+from xai_utils.games.targets import Indices
+from xai_utils.models.background import training_cases_of
+from xai_utils.models.classifier import Classifier
+
+NO_BASELINE = (
+    "A table has no natural baseline: a row of zeros is seldom a case that could occur. Pass "
+    "background=x_train to remove a column by drawing it from real rows, or name a baseline, "
+    "such as baseline='zero' or a row of your own."
+)
+
+
+class Settings(TypedDict, total=False):
+    """The fields of a Setup as keywords. `explain` describes them."""
+
+    units: Units
+    baseline: Baseline | Filling | None
+    background: Cases | None
+    references: int | None
+    channels: Channels | None
+    target: Target | Indices
+    output: OutputName | None
+    seed: int | None
+    seed_from: Cases | None
+    device: Device
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Setup:
+    """None stands for the default. `explain` describes the fields."""
+
+    units: Units = None
+    baseline: Baseline | Filling | None = None
+    background: Cases | None = None
+    references: int | None = None
+    channels: Channels | None = None
+    target: Target | Indices = None
+    output: OutputName | None = None
+    seed: int = 0
+    seed_from: Cases | None = None
+    device: Device = None
+    returns: OutputName | None = None  # what the model was found to return, if it has been called
+
+    def changed(self, **settings: Unpack[Settings]) -> Self:
+        """The same, but for the settings that are given and are not None."""
+        given = {name: value for name, value in settings.items() if value is not None}
+        return replace(self, **given)  # type: ignore[arg-type]
+
+    def completed(self, model: Model, x: Cases) -> Self:
+        """With all that rests on this process spelt out, so that it can be cached or sent away.
+
+        A background that is given is used. A model from `train` supplies its own, which is the
+        default for a table alone. Series and images otherwise have zero, and a table has nothing.
+        """
+        background = self.background
+        if background is None:
+            background = training_cases_of(model.model if isinstance(model, Classifier) else model)
+        baseline = self.baseline
+        if baseline is None:
+            baseline = _default_baseline(x, self.background is not None, background is not None)
+        if isinstance(baseline, str):
+            baseline = FILLINGS.get(baseline, baseline)
+        return replace(self, baseline=baseline, background=background)
+
+    @property
+    def baseline_name(self) -> str:
+        """How the baseline is recorded."""
+        if isinstance(self.baseline, Filling):
+            return self.baseline.name
+        return str(self.baseline) if np.isscalar(self.baseline) else "array"
+
+
+def _default_baseline(x: Cases, was_given_background: bool, has_background: bool) -> str | None:
+    if was_given_background:
+        return "marginal"
+    is_table = len(np.shape(x)) == 2  # type: ignore[arg-type]
+    if is_table:
+        return "marginal" if has_background else None
+    return "zero"

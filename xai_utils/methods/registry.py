@@ -1,0 +1,96 @@
+"""Every method by name, with its label and colour."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from xai_utils._support.types import OutputName
+from xai_utils.methods import gradients, kernel_shap, lime, occlusion, paths, shapley
+from xai_utils.methods.backward import needs_gradient
+from xai_utils.methods.method import Attribution, Method
+
+_gradient = partial(Method, family="gradient", output="logit", refusal=needs_gradient)
+_captum = partial(_gradient, library="captum.attr")
+
+# Okabe and Ito's and Paul Tol's colours, which stay apart under colour blindness.
+METHODS: dict[str, Method] = {
+    "saliency": _captum(
+        gradients.saliency, "Saliency", "#56B4E9", uses_baseline=False, signed=False
+    ),
+    "gradient_x_input": _captum(
+        gradients.gradient_x_input, "Gradient × input", "#999933", uses_baseline=False
+    ),
+    "smoothgrad": _captum(
+        gradients.smoothgrad, "SmoothGrad", "#44AA99", uses_baseline=False, signed=False
+    ),
+    "integrated_gradients": _captum(paths.integrated_gradients, "Integrated Gradients", "#882255"),
+    "deeplift": _gradient(paths.deeplift, "DeepLIFT", "#CC79A7"),
+    "lrp": _gradient(gradients.lrp, "LRP", "#009E73", uses_baseline=False),
+    "occlusion": Method(occlusion.occlusion, "Occlusion", "#332288"),
+    "lime": Method(lime.lime, "LIME", "#E69F00", library="lime.lime_base"),
+    "lime_tabular": Method(
+        lime.lime_tabular,
+        "Tabular LIME",
+        "#E69F00",
+        uses_baseline=False,
+        refusal=lime.needs_columns,
+        library="lime.lime_tabular",
+    ),
+    "kernel_shap": Method(kernel_shap.kernel_shap, "KernelSHAP", "#D55E00", library="shap"),
+    "shapley": Method(shapley.shapley, "Shapley", "#0072B2"),
+    "random": Method(
+        occlusion.random, "Random", "#8c8c8c", family="control", uses_baseline=False, signed=False
+    ),
+}
+BUILT_IN = frozenset(METHODS)
+
+
+class LearnedMethod(NamedTuple):
+    label: str
+    colour: str
+    beta: float  # the default weight of the KL term
+    masks: str  # the default kind of training masks
+
+
+LEARNED = {
+    "vibi": LearnedMethod("VIBI", "#AA3377", beta=0.1, masks="mixed"),
+    "l2x": LearnedMethod("L2X", "#EE99AA", beta=0.0, masks="mixed"),
+    "real_x": LearnedMethod("REAL-X", "#117733", beta=0.15, masks="reinforce"),
+}
+
+
+def register_method(
+    name: str,
+    function: Callable[..., np.ndarray | Attribution],
+    *,
+    label: str | None = None,
+    colour: str | None = None,
+    output: OutputName = "probability",
+    uses_baseline: bool = True,
+    signed: bool = True,
+) -> None:
+    """Add a method, to be used by name in `explain` and `compare`.
+
+    Args:
+        name: Registering a name of your own again replaces it.
+        function: Takes a Game, and returns values of shape (cases, units). Its other arguments
+            become the method's options.
+        label: Its name in figures.
+        colour: Its colour in figures.
+        output: What it explains of a classifier by default: "probability" or "logit".
+        uses_baseline: Whether its values depend on the baseline.
+        signed: False if its values are sizes alone, as those of saliency are.
+
+    Example:
+        >>> import xai_utils as xai
+        >>> xai.register_method("size", lambda game: abs(game.x), uses_baseline=False)
+        >>> xai.explain(lambda x: x.sum(1), [[-3.0, 1.0]], "size", output="value").values.tolist()
+        [[3.0, 1.0]]
+    """
+    if name in BUILT_IN or name in LEARNED:
+        raise ValueError(f"{name!r} is one of the package's own methods: choose another name.")
+    METHODS[name] = Method(
+        function, label or name, colour, output=output, uses_baseline=uses_baseline, signed=signed
+    )

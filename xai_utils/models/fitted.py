@@ -1,0 +1,82 @@
+"""What a fitted estimator records about the table that it was fitted on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+# Where scikit-learn, XGBoost and LightGBM keep the names of the columns, and where CatBoost does.
+NAME_ATTRIBUTES = ("feature_names_in_", "feature_names_")
+
+
+def fitted_names(estimator: object) -> list[str] | None:
+    """The names of the columns that it was fitted on, or the ones that it made up for an array."""
+    for attribute in NAME_ATTRIBUTES:
+        names = getattr(estimator, attribute, None)
+        if names is not None:
+            return [str(name) for name in names]
+    return None
+
+
+def are_placeholders(names: list[str]) -> bool:
+    """CatBoost calls the columns of an array 0, 1, ..., and LightGBM Column_0, Column_1, ..."""
+    numbers = [name.removeprefix("Column_") for name in names]
+    return numbers == [str(position) for position in range(len(names))]
+
+
+def fitted_positions(estimator: object, columns: pd.Index) -> np.ndarray | None:
+    """Where each column that it was fitted on stands among these. None if it knows no names."""
+    names = fitted_names(estimator)
+    if names is None:
+        return None
+    # LightGBM writes a name's spaces as underscores. A name that matches as it is comes first.
+    position_of = {str(name).replace(" ", "_"): j for j, name in enumerate(columns)}
+    position_of |= {str(name): j for j, name in enumerate(columns)}
+    absent = [name for name in names if name not in position_of]
+    if not absent:
+        return np.array([position_of[name] for name in names])
+    if are_placeholders(names):
+        return None
+    raise ValueError(f"The model needs the column {absent[0]!r}, which the table lacks.")
+
+
+def encoded_columns(estimator: object) -> Iterator[tuple[str, object]]:
+    """The columns that a scikit-learn encoder reads as categories, each with a value for "none".
+
+    That is a missing value or, where the encoder would refuse one, its first category.
+    """
+    for step in [*getattr(estimator, "steps", []), *getattr(estimator, "transformers_", [])]:
+        yield from encoded_columns(step[1])
+    all_levels = getattr(estimator, "categories_", None)
+    names = fitted_names(estimator)
+    if all_levels is None or names is None:
+        return
+    is_strict = getattr(estimator, "handle_unknown", "") == "error"
+    for name, levels in zip(names, all_levels, strict=True):
+        refuses_missing = is_strict and not pd.isna(levels).any()
+        yield name, levels[0] if refuses_missing else np.nan
+
+
+def category_columns(estimator: object, frame: pd.DataFrame) -> list[str]:
+    """The columns that XGBoost or LightGBM was given in pandas' type `category`.
+
+    `frame` has the estimator's columns, in its order.
+    """
+    if hasattr(estimator, "get_booster"):
+        types = estimator.get_booster().feature_types or []
+        return [name for name, kind in zip(frame, types, strict=False) if kind == "c"]
+    # LightGBM keeps the levels of each such column, in order, and not the columns' names.
+    all_levels = getattr(getattr(estimator, "booster_", None), "pandas_categorical", None) or []
+    names, candidates = [], list(frame)
+    for levels in all_levels:
+        likeness = [_likeness(frame[name], levels) for name in candidates]
+        best = int(np.argmax(likeness))
+        names.append(candidates[best])
+        candidates = candidates[best + 1 :]
+    return names
+
+
+def _likeness(column: pd.Series, levels: list[object]) -> float:
+    """The Jaccard overlap of a column's values with some levels."""
+    values = set(column.dropna())
+    return len(values & set(levels)) / max(1, len(values | set(levels)))
