@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TORCH := $(shell grep '^torch==' pins.txt)
+# The same versions as `requires-python` in pyproject.toml: those that every pin installs on.
+SUPPORTED := (3, 11) <= sys.version_info[:3] < (3, 15) and sys.version_info[:3] != (3, 14, 1)
+UNSUPPORTED := Python 3.11 to 3.14 (but not 3.14.1) is needed. Name one: make PYTHON=python3.11
 
-.PHONY: run full test bench lab pins
+.PHONY: run full test quicktest lint bench lab pins
 
 run: .venv/installed  ## every notebook, quick profile, into runs/quick/
 	$(BIN)/xai-compendium run --profile quick
@@ -9,11 +13,16 @@ run: .venv/installed  ## every notebook, quick profile, into runs/quick/
 full: .venv/installed  ## regenerate notebooks/ and figures/
 	$(BIN)/xai-compendium run --profile full
 
-test: .venv/installed
+test: lint  ## all checks, with a quick run of every notebook
+	$(BIN)/pytest -q
+
+quicktest: .venv/installed  ## the tests that are not marked slow
+	$(BIN)/pytest -q -m 'not slow'
+
+lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q
 
 bench: .venv/installed  ## measure us and the peers, into docs/performance.md
 	$(BIN)/pip install --quiet --constraint pins.txt --editable '.[bench]'
@@ -24,9 +33,12 @@ lab: .venv/installed
 
 pins:  ## record the versions now in .venv
 	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > pins.txt
+	$(BIN)/pytest -q -m 'not slow' tests/_support/test_installation.py
 
+# torch comes first and by its exact version, so that a CPU build on offer, or in .venv, is kept.
 .venv/installed: pyproject.toml pins.txt
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if $(SUPPORTED) else "$(UNSUPPORTED)")'
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint pins.txt '$(TORCH)'
 	$(BIN)/pip install --constraint pins.txt --editable '.[dev]'
 	touch $@

@@ -17,6 +17,8 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.delenv("XAI_CACHE_OWN_DATA", raising=False)
     monkeypatch.delenv("XAI_CACHE_GIB", raising=False)
     torch.manual_seed(0)
+    with matplotlib.rc_context():  # a Chapter sets the theme
+        yield
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from .audit.advice import standing as standing
 from .audit.subject import Subject as Subject
 from .audit.subject import prepare as prepare
 from .compendium.chapter import Chapter as Chapter
-from .compendium.chapter import verdict as verdict
+from .compendium.claims import verdict as verdict
 from .datasets.dataset import Dataset as Dataset
 from .datasets.loading import BUNDLED as BUNDLED
 from .datasets.loading import UCR as UCR

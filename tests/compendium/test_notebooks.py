@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from xai_utils.cli import main
-from xai_utils.compendium.publish import CLAIMS, MANIFEST, RECORD, captions
+from xai_utils.compendium.layout import CLAIMS, MANIFEST, RECORD, captions
 
 ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))

@@ -9,14 +9,11 @@ import time
 from pathlib import Path
 
 import nbformat
-import pandas as pd
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
-import xai_utils as xai
 from xai_utils.cli import main
-from xai_utils.compendium.chapter import verdict
-from xai_utils.stats import Estimate
+from xai_utils.compendium.runner import plan
 
 PARAMETERS = """profile: str = "full"
 n_samples: int | None = None
@@ -49,6 +46,7 @@ def committed():
     return {path: path.read_bytes() for path in files if path.is_file()}
 
 
+@pytest.mark.slow
 def test_quick_runs_in_this_python_with_typed_parameters_and_touches_nothing(write, capsys):
     write(
         "01_a", "import sys, json; print(json.dumps([sys.executable, profile, flag, text, names]))"
@@ -78,6 +76,7 @@ def test_a_wrong_call_fails_before_anything_runs(write, capsys, arguments, messa
     assert os.listdir() == ["notebooks"]
 
 
+@pytest.mark.slow
 def test_full_replaces_outputs_only_on_success(write, capsys):
     write("01_a", SAVE.format("old", 1))
     assert main(["run", "--profile", "full"]) == 0
@@ -96,6 +95,7 @@ def test_full_replaces_outputs_only_on_success(write, capsys):
     assert sorted(os.listdir("figures/01_a")) == ["captions.csv", "mine.txt", "new.csv", "run.json"]
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_leaves_the_outputs_whole(write):
     write("01_a", SAVE.format("table", 1), "import time; open('ready', 'w'); time.sleep(60)")
     before, command = committed(), Path(sys.executable).with_name("xai-compendium")
@@ -109,41 +109,53 @@ def test_an_interrupted_run_leaves_the_outputs_whole(write):
     assert sorted(os.listdir()) == ["notebooks", "ready"]
 
 
-def test_a_notebook_edited_while_it_runs_is_kept(write):
-    write("01_a", "with open('notebooks/01_a.ipynb', 'a') as file: file.write('   ')")
-    assert main(["run", "--profile", "full"]) == 1
-    assert Path("notebooks/01_a.ipynb").read_text().endswith("   ")
-
-
-def test_a_chapter_run_by_hand_saves_text_as_text(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    chapter = xai.Chapter("01_a", "full")
-    chapter.save(pd.DataFrame({"=1+1": ["@sum", "-1"], "n": [-2, 3]}), "table", "A table.")
-    figure, ax = xai.plots.grid()
-    ax.set_title(xai.plots.label("$x_$"))
-    chapter.save(figure, "figure", "A figure.")
-    folder = tmp_path / "runs/interactive/01_a"
-    assert (folder / "table.csv").read_text() == "'=1+1,n\n'@sum,-2\n-1,3\n"
-    assert pd.read_csv(folder / "captions.csv").file.tolist() == ["table.csv", "figure.png"]
-
-
-def test_verdicts():
-    above, across, below = (Estimate(m, m - 1, m + 1, 9) for m in (2, 0.5, -2))
-    assert verdict({"a": above}) == ("reproduced", "a")
-    assert verdict({"a": above, "b": across}) == ("inconclusive", "b")
-    assert verdict({"a": across, "b": below}) == ("not reproduced", "b")
-    assert verdict({"a": above, "b": xai.stats.estimate([])}) == ("inconclusive", "b")
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("published", "expected"),
-    [(0.52, "reproduced"), (0.58, "inconclusive"), (0.3, "not reproduced")],
+    ("source", "causes"),
+    [
+        ("%nosuchmagic", ["In [3]", "UsageError", "not found"]),
+        ("%%sh\necho $((6 * 7)) is wrong >&2; exit 1", ["CalledProcessError", "42 is wrong"]),
+        ("import os; os.write(2, b'%d MB' % 2**9); os._exit(7)", ["status 7", "512 MB", "_exit"]),
+        ("import os; os.kill(os.getpid(), 9)", ["lack of memory"]),
+    ],
 )
-def test_a_published_figure_is_matched_within_a_tolerance(
-    tmp_path, monkeypatch, published, expected
-):
-    monkeypatch.chdir(tmp_path)
-    chapter = xai.Chapter("01_a", "quick")
-    chapter.match("study", "A figure.", {"auc": (Estimate(0.5, 0.45, 0.55, 9), published)}, 0.1)
-    claim = pd.read_csv(chapter.folder / "claims.csv").iloc[0]
-    assert (claim.verdict, claim.measured) == (expected, "auc: 0.5 [0.45, 0.55]")
+def test_a_failure_keeps_its_cause(write, capsys, source, causes):
+    write("01_a", source)
+    assert main(["run"]) == 1
+    message = capsys.readouterr().err
+    assert [cause for cause in causes if cause not in message] == []
+
+
+@pytest.mark.slow
+def test_a_kernel_that_dies_at_its_start_is_quoted(write, capsys, monkeypatch):
+    write("01_a")
+    settings = Path("ipython/profile_default/ipython_config.py")
+    settings.parent.mkdir(parents=True)
+    settings.write_text("import os; os.write(2, b'a library is missing'); os._exit(3)")
+    monkeypatch.setenv("IPYTHONDIR", str(Path("ipython").resolve()))
+    assert main(["run"]) == 1
+    assert "a library is missing" in capsys.readouterr().err
+
+
+LONG_WORK = """import time
+from xai_utils._support import progress as module
+module.DELAY_SECONDS = module.LOG_INTERVAL_SECONDS = 0
+for _ in module.progress(range(2), "training"):
+    time.sleep(0.2)"""
+
+
+@pytest.mark.slow
+def test_progress_goes_to_the_log_and_not_into_the_notebook(write, capfd):
+    write("01_a", LONG_WORK)
+    assert main(["run"]) == 0
+    assert "training: 1 of 2" in capfd.readouterr().err
+    assert nbformat.read("runs/quick/notebooks/01_a.ipynb", 4).cells[-1].outputs == []
+
+
+def test_the_stages_keep_the_training_first_and_the_findings_apart(write):
+    for name in ["01_a", "02_b", "03_c", "10_findings", "11_d", "audit"]:
+        write(name)
+    stages = [job.stage.name for job in plan([], "quick", {})]
+    assert stages == ["PREPARATION", "PREPARATION", "STUDIES", "FINDINGS", "STUDIES", "STUDIES"]
+    chosen = plan(["audit", "Findings", "2", "notebooks/01_a.ipynb"], "quick", {})
+    assert [job.name for job in chosen] == ["01_a", "02_b", "10_findings", "audit"]

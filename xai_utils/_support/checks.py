@@ -3,28 +3,29 @@
 import difflib
 from collections.abc import Iterable
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 GIB = 1024**3
 MAX_BYTES = 2 * GIB
+MOST_CHOICES_LISTED = 30
+LEAST_SIMILARITY = 0.5  # of a misspelt name to the one that is suggested
 
 
-def check_choice(kind: str, name: Any, known: Iterable[str]) -> str:
+def check_choice(kind: str, name: object, known: Iterable[str]) -> str:
     """`name` if it is known; otherwise an error with the nearest known one."""
     names = list(known)
     if isinstance(name, str) and name in names:
         return name
-    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=LEAST_SIMILARITY)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    listed = f" Choose from: {', '.join(names)}." if len(names) <= 30 else ""
+    listed = f" Choose from: {', '.join(names)}." if len(names) <= MOST_CHOICES_LISTED else ""
     raise ValueError(f"Unknown {kind} {name!r}.{hint}{listed}")
 
 
-def check_integer(name: str, value: Any, least: int = 1) -> int:
+def check_integer(name: str, value: object, least: int = 1) -> int:
     """`value` as an int, if it is a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
@@ -39,10 +40,10 @@ def check_case_shape(name: str, x: np.ndarray, hint: str = "") -> None:
 
 
 def check_no_infinity(name: str, x: np.ndarray) -> None:
-    if np.isinf(x).any():
-        raise ValueError(
-            f"{name} holds an infinity, first in case {np.argwhere(np.isinf(x))[0, 0]}."
-        )
+    infinite = np.isinf(x)
+    if infinite.any():
+        first_case = np.argwhere(infinite)[0, 0]
+        raise ValueError(f"{name} holds an infinity, first in case {first_case}.")
 
 
 def check_size(name: str, size: int, most: int = MAX_BYTES) -> None:

@@ -1,50 +1,66 @@
-"""Independent work, through joblib: in this process, in several, or on a Dask cluster."""
+"""Independent work: in this process, in several through joblib, or on a Dask cluster."""
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import TypeVar
 
 import cloudpickle
-from joblib import Parallel, delayed, parallel_config
+from joblib import Parallel, delayed
 
 from xai_utils._support.checks import check_integer
 
+SCHEDULER_TIMEOUT_SECONDS = 10
+WORKER_TIMEOUT_SECONDS = 30
+R = TypeVar("R")
+
 
 def parallel_map(
-    function: Callable[..., Any],
+    function: Callable[..., R],
     tasks: Sequence[tuple],
     jobs: int = 1,
     scheduler: str | None = None,
-) -> Iterator[Any]:
+) -> Iterator[R]:
     """`function(*task)` for each task, in order."""
-    if check_integer("jobs", jobs) == 1 and not scheduler:
+    check_integer("jobs", jobs)
+    if scheduler:
+        yield from _on_cluster(function, tasks, scheduler)
+    elif jobs == 1:
         yield from (function(*task) for task in tasks)
-        return
-    with ExitStack() as stack:
-        if scheduler:
-            _connect(stack, scheduler)
-        # joblib would scatter large arguments to a worker, and lose them with it. Bytes stay in the
-        # scheduler's graph, so a task can be run again elsewhere.
-        calls = (delayed(_call)(cloudpickle.dumps((function, task))) for task in tasks)
-        yield from Parallel(-1 if scheduler else jobs, batch_size=1, return_as="generator")(calls)
+    else:
+        calls = (delayed(_call)(_packed(function, task)) for task in tasks)
+        yield from Parallel(jobs, batch_size=1, return_as="generator")(calls)
 
 
-def _call(task: bytes) -> Any:
-    function, arguments = pickle.loads(task)
+def _packed(function: Callable[..., object], task: tuple) -> bytes:
+    """Bytes stay with the scheduler, so a task that is lost with its worker can run again."""
+    return cloudpickle.dumps((function, task))
+
+
+def _call(packed: bytes) -> object:
+    function, arguments = pickle.loads(packed)
     return function(*arguments)
 
 
-def _connect(stack: ExitStack, scheduler: str) -> None:
+def _on_cluster(function: Callable[..., R], tasks: Sequence[tuple], scheduler: str) -> Iterator[R]:
+    """Through Dask's own client: joblib would do the work here if the cluster has one thread."""
     try:
         import dask
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise ValueError("A scheduler needs Dask: install this package's extra, [dask].") from None
-    stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}))
-    try:
-        client = stack.enter_context(Client(scheduler, timeout=10))
-        client.wait_for_workers(1, timeout=30)
-    except OSError as error:
-        raise ConnectionError(f"No Dask scheduler with a worker answers at {scheduler}.") from error
-    stack.enter_context(parallel_config("dask"))
+    with ExitStack() as stack:
+        try:
+            client = Client(scheduler, timeout=SCHEDULER_TIMEOUT_SECONDS, set_as_default=False)
+            stack.callback(client.close)
+            client.wait_for_workers(1, timeout=WORKER_TIMEOUT_SECONDS)
+        except OSError as error:
+            message = f"No Dask scheduler with a worker answers at {scheduler}."
+            raise ConnectionError(message) from error
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}):
+            futures = [client.submit(_call, _packed(function, task), pure=False) for task in tasks]
+        try:
+            yield from (future.result() for future in futures)
+        except KilledWorker as error:
+            message = "Every worker that took one task died, perhaps out of memory: see their logs."
+            raise ChildProcessError(message) from error

@@ -1,17 +1,19 @@
 """An audit's folder: report.html, the executed notebook, and what the notebook saved."""
 
-import hashlib
+import copy
 import html
-import json
-from collections.abc import Iterable
 from pathlib import Path
 
-import nbformat
+from nbformat import NotebookNode
 
-from xai_utils.compendium.publish import MANIFEST, Result, write
+from xai_utils._support.paths import HOME
+from xai_utils.compendium.execute import Result
+from xai_utils.compendium.folder import OutputFolder
+from xai_utils.compendium.layout import MANIFEST, captions
+from xai_utils.compendium.notebook import notebook_bytes
 
-WRITTEN = ".audit.json"  # the SHA-256 of each file that an audit wrote here
-MAIN = ("report.html", "audit.ipynb", "scores.csv", "attributions.csv")
+REPORT = "report.html"
+NOTEBOOK = "audit.ipynb"
 PAGE = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -32,55 +34,42 @@ em {{ color: #555 }}
 """
 
 
-def page(notebook: nbformat.NotebookNode, title: str) -> str:
+def page(notebook: NotebookNode, title: str) -> str:
     """The prose and results alone: no code, no printed logs, and no cell tagged "guide"."""
     from nbconvert import HTMLExporter
 
-    cells = [c.copy() for c in notebook.cells if "guide" not in c.metadata.get("tags", [])]
-    for cell in cells:
+    shown = copy.deepcopy(notebook)
+    shown.cells = [cell for cell in shown.cells if "guide" not in cell.metadata.get("tags", [])]
+    for cell in shown.cells:
         if cell.cell_type == "code":
-            cell.outputs = [o for o in cell.outputs if o.output_type != "stream"]
-    hidden = dict.fromkeys(["exclude_input", "exclude_anchor_links", "exclude_output_prompt"], True)
-    exporter = HTMLExporter(template_name="basic", **hidden)
-    body, _ = exporter.from_notebook_node(nbformat.from_dict({**notebook, "cells": cells}))
+            cell.outputs = [output for output in cell.outputs if output.output_type != "stream"]
+    exporter = HTMLExporter(
+        template_name="basic",
+        exclude_input=True,
+        exclude_anchor_links=True,
+        exclude_output_prompt=True,
+    )
+    body, _ = exporter.from_notebook_node(shown)
     return PAGE.format(title=html.escape(title), body=body)
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
-def _written(out: Path) -> dict[str, list[str]]:
-    if not (out / WRITTEN).exists():
-        return {}
-    try:
-        return dict(json.loads((out / WRITTEN).read_bytes())["xai-compendium"])
-    except (ValueError, KeyError, TypeError):
-        raise ValueError(
-            f"{out / WRITTEN} is not an audit's record: choose another --out."
-        ) from None
-
-
-def check(out: Path, names: Iterable[str] = MAIN) -> None:
-    """Refuse to replace anything but an audit's own files, as it left them."""
-    if out.exists() and not out.is_dir():
-        raise ValueError(f"--out must be a folder, and {out} is a file.")
-    written = _written(out)
-    for path in (out / name for name in names):
-        ours = path.is_file() and _digest(path.read_bytes()) in written.get(path.name, [])
-        if path.is_symlink() or (path.exists() and not ours):
-            raise ValueError(
-                f"{path} was not written by an audit, or has been edited since, so it will not be "
-                "overwritten. Move it, or choose another --out."
-            )
+def check(out: Path) -> None:
+    """Name all that would stop an audit from being published here, before it runs."""
+    folder = OutputFolder(out)
+    usual_outputs = captions(HOME / "figures/audit")
+    problems = folder.problems([REPORT, NOTEBOOK, *usual_outputs, *folder.recorded_in("")])
+    if problems:
+        raise ValueError("\n".join(problems))
 
 
 def publish(result: Result, out: Path, title: str) -> None:
+    """Write an audit, and remove what an earlier one wrote and this one does not."""
     files = {name: content for name, content in result.files.items() if name != MANIFEST}
-    files["audit.ipynb"] = nbformat.writes(result.notebook).encode()
-    files["report.html"] = page(result.notebook, title).encode()
-    check(out, files)
-    record = _written(out)
-    for name, content in files.items():  # the old digests stay, in case this stops halfway
-        record[name] = list(dict.fromkeys([*record.get(name, []), _digest(content)]))
-    write(out, {WRITTEN: json.dumps({"xai-compendium": record}, indent=1).encode()} | files)
+    files[NOTEBOOK] = notebook_bytes(result.notebook)
+    files[REPORT] = page(result.notebook, title).encode()
+    folder = OutputFolder(out)
+    problems = folder.problems(files)
+    if problems:
+        raise FileExistsError("\n".join(["The audit ran, but:", *problems]))
+    folder.write(files)
+    folder.remove_ours(set(folder.recorded_in("")) - files.keys())

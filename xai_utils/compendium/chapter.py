@@ -1,57 +1,37 @@
 """What a notebook uses to save its figures, tables and claims."""
 
 import html
+import json
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import matplotlib.pyplot as plt
 import pandas as pd
-from IPython.display import HTML, Image, Markdown, display
+from IPython.display import HTML, DisplayObject, Image, Markdown, display
 from matplotlib.figure import Figure
 
 from xai_utils._support.checks import check_choice
-from xai_utils._support.environment import EARLIER_VARIABLE as EARLIER
-from xai_utils._support.environment import FIGURES_VARIABLE as RUNNER
+from xai_utils._support.environment import EARLIER_VARIABLE, FIGURES_VARIABLE
 from xai_utils._support.paths import HOME
-from xai_utils.compendium.publish import MANIFEST, PROFILES
-from xai_utils.plots import THEME, png
+from xai_utils.compendium.claims import Claim, judge, judge_figures
+from xai_utils.compendium.layout import CLAIMS, MANIFEST, PROFILES, RECORD, captions
+from xai_utils.plots import png, use_theme
 from xai_utils.stats import Estimate
 
+INTERACTIVE = "runs/interactive"
+QUICK_EFFORT = 0.06
+FORMULA = re.compile(
+    r"""
+    [=@\t\r]                 # =1+1, @sum
+    | [+-] (?![\d.]+(\ |$))  # -A1, but not -1.5 or "+2 points"
+    """,
+    re.VERBOSE,
+)
 T = TypeVar("T")
-
-
-def verdict(margins: Mapping[str, Estimate]) -> tuple[str, str]:
-    """The verdict on a claim that all margins are above zero, and the margin that decides it.
-
-    Reproduced if every interval lies above zero, not reproduced if one lies at or below it, and
-    inconclusive otherwise.
-    """
-    defined = {name: m for name, m in margins.items() if not pd.isna(m.low)}
-    if against := [name for name, m in defined.items() if m.high <= 0]:
-        return "not reproduced", min(against, key=lambda name: margins[name].high)
-    if len(defined) < len(margins):
-        return "inconclusive", next(name for name in margins if name not in defined)
-    weakest = min(margins, key=lambda name: margins[name].low)
-    return "reproduced" if margins[weakest].low > 0 else "inconclusive", weakest
-
-
-def _as_text(value: Any) -> Any:
-    """Keep a spreadsheet from running text as a formula."""
-    formula = isinstance(value, str) and re.match(r"[=@\t\r]|[+-](?![\d.]+( |$))", value)
-    return f"'{value}" if formula else value
-
-
-def _literal(markup: str) -> HTML:
-    """Jupyter looks for no formula between dollar signs here."""
-    return HTML(f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>')
-
-
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    safe = table.map(_as_text).rename(columns=_as_text)
-    safe.to_csv(path, index=False, float_format="%.6g")
 
 
 class Chapter:
@@ -59,21 +39,34 @@ class Chapter:
 
     Under the runner, outputs go where it says. Run by hand, they go to runs/interactive/, so that
     experiments never touch the committed figures.
+
+    Args:
+        name: The notebook's file name, without its suffix.
+        profile: "quick" or "full".
+
+    Example:
+        >>> import xai_utils as xai
+        >>> chapter = xai.Chapter("04_perturbation", "quick")
+        >>> chapter.pick(quick=8, full=200)
+        8
     """
 
     def __init__(self, name: str, profile: str) -> None:
-        self.name, self.profile = name, check_choice("profile", profile, PROFILES)
+        self.name = name
+        self.profile = check_choice("profile", profile, PROFILES)
         here = Path.cwd()
         self.root = here.parent if here.name == "notebooks" else here
-        self.folder = Path(os.environ.get(RUNNER, self.root / "runs/interactive" / name))
+        self.by_hand = FIGURES_VARIABLE not in os.environ
+        self.folder = Path(os.environ.get(FIGURES_VARIABLE, self.root / INTERACTIVE / name))
         self.captions: dict[str, str] = {}
-        self.claims: dict[str, dict[str, Any]] = {}
+        self.claims: dict[str, Claim] = {}
         # The share of full training. Every chapter passes it, so all share the cached models.
-        self.effort = self.pick(quick=0.06, full=1.0)
+        self.effort = self.pick(quick=QUICK_EFFORT, full=1.0)
         plt.switch_backend(plt.get_backend())  # loading a backend later would reset the theme
-        plt.rcParams.update(THEME)
+        use_theme()
 
     def pick(self, *, quick: T, full: T) -> T:
+        """The value for this chapter's profile."""
         return quick if self.profile == "quick" else full
 
     def say(self, text: str) -> None:
@@ -82,61 +75,68 @@ class Chapter:
 
     def tell(self, *paragraphs: str | tuple[str, str]) -> None:
         """Show text that may hold a reader's own words, as it is. A pair is a lead and its text."""
-        pairs = [("", p) if isinstance(p, str) else p for p in paragraphs]
-        escaped = [map(html.escape, pair) for pair in pairs]
-        display(_literal("".join(f"<p><b>{lead}</b> {text}</p>" for lead, text in escaped)))
+        markup = ""
+        for paragraph in paragraphs:
+            lead, text = ("", paragraph) if isinstance(paragraph, str) else paragraph
+            markup += f"<p><b>{html.escape(lead)}</b> {html.escape(text)}</p>"
+        display(_literal(markup))
 
     def earlier(self, notebook: str) -> Path:
-        """Another chapter's folder of outputs: from this run if it has one, else as committed."""
-        figures = Path(os.environ.get(EARLIER) or self.root / "figures")
-        return (figures if (figures / notebook).is_dir() else HOME / "figures") / notebook
+        """Another chapter's folder of outputs.
+
+        Under the runner it is this run's, and by hand that of a later rerun by hand. Failing
+        those, it is the one in figures/.
+
+        Args:
+            notebook: Its file name, without the suffix.
+        """
+        places = [self.root / "figures" / notebook, HOME / "figures" / notebook]
+        if os.environ.get(EARLIER_VARIABLE):
+            places.insert(0, Path(os.environ[EARLIER_VARIABLE], notebook))
+        stored = next((place for place in places if place.is_dir()), places[-1])
+
+        rerun = self.root / INTERACTIVE / notebook
+        if not self.by_hand or _saved_at(rerun) <= _saved_at(self.root / "figures" / notebook):
+            return stored
+        if _is_complete(rerun, stored):
+            return rerun
+        self.tell(f"Your rerun of {notebook} lacks some tables or claims, so it is not used here.")
+        return stored
 
     def save(
         self, output: Figure | pd.DataFrame | str, name: str, caption: str, show: bool = True
     ) -> None:
-        """Write a figure, table or text as NAME.png, .csv or .txt, and list it in the index."""
+        """Write a figure, table or text as NAME.png, .csv or .txt, and list it in the index.
+
+        Args:
+            output: What to save. A table's index is kept if it has a name.
+            name: Of the file, in letters, digits, _ and -.
+            caption: For the index, and below the output.
+            show: Whether to show a figure or table in the notebook too.
+        """
         if not re.fullmatch(r"\w[\w-]*", name) or f"{name}.csv" == MANIFEST:
             raise ValueError(f"{name!r} cannot name an output: use letters, digits, _ and -.")
-        self.folder.mkdir(parents=True, exist_ok=True)
+        shown: DisplayObject | None = None
         if isinstance(output, Figure):
-            file, picture = f"{name}.png", png(output)
-            (self.folder / file).write_bytes(picture)
-            shown: Any = Image(picture, alt=caption)
+            picture = png(output)
+            self._write(f"{name}.png", picture, caption)
+            shown = Image(picture, alt=caption)
         elif isinstance(output, str):
-            file, show = f"{name}.txt", False
-            (self.folder / file).write_text(output, encoding="utf-8")
+            self._write(f"{name}.txt", output.encode(), caption)
         else:
-            file, named = f"{name}.csv", any(output.index.names)
-            write_csv(output.reset_index(drop=not named), self.folder / file)
-            style = {"float_format": "{:.3f}".format, "na_rep": "–", "border": 0}
-            shown = _literal(output.to_html(index=named, **style) if show else "")
+            self._write(f"{name}.csv", _csv(output), caption)
+            shown = _html(output) if show else None
+        if show and shown is not None:
+            display(shown, Markdown(f"*{caption}*"))
+
+    def _write(self, file: str, content: bytes, caption: str) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / file).write_bytes(content)
         self.captions[file] = caption
         listing = pd.DataFrame(self.captions.items(), columns=["file", "caption"])
         listing.to_csv(self.folder / MANIFEST, index=False)
-        if show:
-            display(shown, Markdown(f"*{caption}*"))
-
-    def match(
-        self,
-        study: str,
-        claim: str,
-        figures: Mapping[str, tuple[Estimate, float]],
-        tolerance: float,
-    ) -> None:
-        """Record published figures, each beside ours: they hold if ours lie within `tolerance`."""
-        margins = {}
-        for name, (ours, published) in figures.items():
-            low, high = ours.low - published, ours.high - published
-            gaps = abs(ours.mean - published), max(-low, high), max(low, -high, 0)
-            margins[name] = Estimate._make([*(tolerance - gap for gap in gaps), *ours[3:]])
-        self.claim(
-            study,
-            claim,
-            "; ".join(f"{name}: {published:.4g}" for name, (_, published) in figures.items()),
-            f"Each of our intervals lies within {tolerance:g} of the published figure.",
-            margins,
-            "; ".join(f"{name}: {ours:.3g}" for name, (ours, _) in figures.items()),
-        )
+        if self.by_hand:  # the runner writes a fuller one
+            (self.folder / RECORD).write_text(json.dumps({"profile": self.profile}))
 
     def claim(
         self,
@@ -149,28 +149,82 @@ class Chapter:
     ) -> None:
         """Record a published claim, which holds if all `margins` are above zero: see `verdict`.
 
-        Unless `measured` words our result, it is the margin that decides.
+        Args:
+            study: Who made it.
+            claim: The statement, in one sentence.
+            published: The study's own evidence.
+            rule: How the margins test it, in words.
+            margins: Estimates by name.
+            measured: Our result in words. By default, the margin that decides.
         """
-        result, deciding = verdict(margins)
-        margin, held = margins[deciding], sum(m.low > 0 for m in margins.values())
-        among = f" (the weakest of {len(margins)} margins; {held} above zero)"
-        measured = measured or f"{deciding}: {margin:+.3f}" + among * (len(margins) > 1)
-        self.claims[claim] = {
-            "study": study,
-            "claim": claim,
-            "published": published,
-            "measured": measured,
-            "estimate": margin.mean,
-            "low": margin.low,
-            "high": margin.high,
-            "rule": rule,
-            "verdict": result,
-            "notebook": self.name,
-        }
+        self._record(judge(study, claim, published, rule, margins, measured))
+
+    def match(
+        self,
+        study: str,
+        claim: str,
+        figures: Mapping[str, tuple[Estimate, float]],
+        tolerance: float,
+    ) -> None:
+        """Record published figures, each beside ours: they hold if ours lie within `tolerance`.
+
+        Args:
+            study: Who published them.
+            claim: The statement, in one sentence.
+            figures: By name, our estimate and the published figure.
+            tolerance: How far any end of our intervals may lie from its figure.
+        """
+        self._record(judge_figures(study, claim, figures, tolerance))
+
+    def _record(self, claim: Claim) -> None:
+        self.claims[claim.claim] = claim
+        table = pd.DataFrame(map(asdict, self.claims.values())).assign(notebook=self.name)
         caption = "Published claims, with the margin that decides each verdict."
-        self.save(pd.DataFrame(self.claims.values()), "claims", caption, show=False)
+        self.save(table, Path(CLAIMS).stem, caption, show=False)
         caveat = self.pick(quick=" (A quick run: too small to judge the study by.)", full="")
         self.say(
-            f"> **{claim}** Verdict: **{result}**.{caveat}\n>\n"
-            f"> - Published: {published}\n> - Rule: {rule}\n> - Measured: {measured}"
+            f"> **{claim.claim}** Verdict: **{claim.verdict}**.{caveat}\n>\n"
+            f"> - Published: {claim.published}\n"
+            f"> - Rule: {claim.rule}\n"
+            f"> - Measured: {claim.measured}"
         )
+
+
+def _saved_at(folder: Path) -> int:
+    """When a notebook last saved an output in a folder; 0 if it never did."""
+    manifest = folder / MANIFEST
+    return manifest.stat().st_mtime_ns if manifest.is_file() else 0
+
+
+def _is_complete(rerun: Path, stored: Path) -> bool:
+    """Whether a rerun came as far as a stored run: to all of its tables and all of its claims."""
+    tables = {file for file in captions(stored) if file.endswith(".csv")}
+    if not tables <= captions(rerun).keys():
+        return False
+    if CLAIMS not in tables:
+        return True
+    return len(pd.read_csv(rerun / CLAIMS)) >= len(pd.read_csv(stored / CLAIMS))
+
+
+def _csv(table: pd.DataFrame) -> bytes:
+    flat = table.reset_index(drop=not any(table.index.names))
+    safe = flat.map(_as_text).rename(columns=_as_text)
+    return safe.to_csv(index=False, float_format="%.6g").encode()
+
+
+def _as_text(value: object) -> object:
+    """Keep a spreadsheet from running text as a formula."""
+    if isinstance(value, str) and FORMULA.match(value):
+        return f"'{value}"
+    return value
+
+
+def _html(table: pd.DataFrame) -> HTML:
+    has_index = any(table.index.names)
+    markup = table.to_html(index=has_index, float_format="{:.3f}".format, na_rep="–", border=0)
+    return _literal(markup)
+
+
+def _literal(markup: str) -> HTML:
+    """Jupyter looks for no formula between dollar signs here."""
+    return HTML(f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>')

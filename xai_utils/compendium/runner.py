@@ -2,29 +2,61 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import groupby
 from pathlib import Path
-from typing import Any
-
-import nbformat
 
 from xai_utils._support.checks import check_choice
-from xai_utils._support.environment import EARLIER_VARIABLE as EARLIER
+from xai_utils._support.environment import EARLIER_VARIABLE
 from xai_utils._support.parallel import parallel_map
 from xai_utils._support.paths import HOME
-from xai_utils.compendium.execute import NotebookFailed, execute
-from xai_utils.compendium.parameters import declared
-from xai_utils.compendium.publish import LAST, PROFILES, Result, publish, write
+from xai_utils.compendium.execute import Result, execute
+from xai_utils.compendium.folder import OutputFolder
+from xai_utils.compendium.layout import PROFILES, is_findings
+from xai_utils.compendium.notebook import read_notebook
+from xai_utils.compendium.parameters import Parameter, Value, declared
+from xai_utils.compendium.publish import Publication
 
+NUMBERED = "notebooks/[0-9][0-9]_*.ipynb"
 AUDIT = "notebooks/audit.ipynb"
+TRAINING_CHAPTER = 2
+LAID_OUT = ("notebooks/*.ipynb", "figures/**/*.*", "docs/*.md", "data/README.md")
+
+
+class Stage(Enum):
+    """Neighbouring notebooks of one stage may run side by side."""
+
+    PREPARATION = auto()  # fills the cache with the models that the rest need
+    STUDIES = auto()
+    FINDINGS = auto()  # reads the tables of the rest, and so runs on this machine
 
 
 @dataclass(frozen=True)
 class Job:
     source: Path
     content: bytes
-    defaults: dict[str, Any]
-    changed: dict[str, Any]
+    defaults: dict[str, object]
+    changed: dict[str, Value]
+
+    @property
+    def name(self) -> str:
+        return self.source.stem
+
+    @property
+    def stage(self) -> Stage:
+        if is_findings(self.name):
+            return Stage.FINDINGS
+        number = self.name[:2]
+        if number.isdigit() and int(number) <= TRAINING_CHAPTER:
+            return Stage.PREPARATION
+        return Stage.STUDIES
+
+
+@dataclass(frozen=True)
+class Finished:
+    name: str
+    result: Result
+    set_aside: Path | None  # the folder with copies of the files that it replaced, if any were made
 
 
 def plan(names: Sequence[str], profile: str, settings: Mapping[str, str]) -> list[Job]:
@@ -32,32 +64,52 @@ def plan(names: Sequence[str], profile: str, settings: Mapping[str, str]) -> lis
 
     They come from ./notebooks if it holds numbered ones, and otherwise from the installation.
     """
-    numbered = "notebooks/[0-9][0-9]_*.ipynb"
-    home = Path.cwd() if any(Path.cwd().glob(numbered)) else HOME
-    paths = sorted(home.glob(numbered))
-    short = {a: p.stem for p in paths for a in (p.stem[:2], p.stem[:2].lstrip("0"), p.stem[3:])}
-    paths += home.glob(AUDIT)
-    stems = [Path(name).name.removesuffix(".ipynb") for name in names]
-    wanted = {
-        check_choice("notebook", short.get(s.lower(), s), [p.stem for p in paths]) for s in stems
-    }
-    return jobs_for([p for p in paths if p.stem in wanted or not names], profile, settings)
+    home = Path.cwd() if any(Path.cwd().glob(NUMBERED)) else HOME
+    paths = [*sorted(home.glob(NUMBERED)), *home.glob(AUDIT)]
+    if names:
+        stems = [path.stem for path in paths]
+        wanted = {_full_name(name, stems) for name in names}
+        paths = [path for path in paths if path.stem in wanted]
+    return jobs_for(paths, profile, settings)
+
+
+def _full_name(name: str, stems: list[str]) -> str:
+    """From a number, a subject, or the name of a file."""
+    name = Path(name).name.removesuffix(".ipynb")
+    for stem in stems:
+        number, _, subject = stem.partition("_")
+        if name.zfill(len(number)) == number or name.lower() == subject:
+            return stem
+    return check_choice("notebook", name, stems)
+
+
+def parameters_of(path: Path) -> dict[str, Parameter]:
+    return declared(read_notebook(path.read_bytes()))
 
 
 def jobs_for(paths: Sequence[Path], profile: str, settings: Mapping[str, str]) -> list[Job]:
+    """Each setting goes to every notebook that declares it, and at least one must."""
     check_choice("profile", profile, PROFILES)
-    contents = {path: path.read_bytes() for path in paths}
-    known = {p: declared(nbformat.reads(text.decode(), 4)) for p, text in contents.items()}
     if "profile" in settings:
         raise ValueError("Choose the profile with --profile, not with -p.")
+    jobs = [_job(path, {"profile": profile, **settings}) for path in paths]
+    known = sorted({name for job in jobs for name in job.defaults})
     for name in settings:
-        check_choice("parameter", name, sorted({n for found in known.values() for n in found}))
-    jobs, given = [], {"profile": profile, **settings}
-    for path, found in known.items():
-        values = {name: found[name].parse(text) for name, text in given.items() if name in found}
-        changed = {name: value for name, value in values.items() if value != found[name].default}
-        jobs.append(Job(path, contents[path], {n: p.default for n, p in found.items()}, changed))
+        check_choice("parameter", name, known)
     return jobs
+
+
+def _job(path: Path, settings: Mapping[str, str]) -> Job:
+    content = path.read_bytes()
+    defaults = {}
+    changed = {}
+    for name, parameter in declared(read_notebook(content)).items():
+        defaults[name] = parameter.default
+        if name in settings:
+            value = parameter.parse(settings[name])
+            if value != parameter.default:
+                changed[name] = value
+    return Job(path, content, defaults, changed)
 
 
 def destination(jobs: list[Job], profile: str, out: Path | None) -> Path:
@@ -73,6 +125,15 @@ def destination(jobs: list[Job], profile: str, out: Path | None) -> Path:
     return out.resolve()
 
 
+def check(jobs: list[Job], out: Path) -> None:
+    """Name all that would stop any of these notebooks from being published, before one runs."""
+    problems = []
+    for job in jobs:
+        problems += Publication(out, job.source, job.content).foreseen_problems()
+    if problems:
+        raise ValueError("\n".join(dict.fromkeys(problems)))
+
+
 def run(
     jobs: list[Job],
     profile: str,
@@ -80,36 +141,36 @@ def run(
     env: dict[str, str],
     workers: int = 1,
     scheduler: str | None = None,
-) -> Iterator[tuple[str, Result]]:
-    """Publish each notebook in `out` once it has succeeded, and yield its name and result.
-
-    Notebooks run side by side, except that those after the training wait for its cached models,
-    and the findings wait, on this machine, for the tables of the rest.
-    """
-    out.mkdir(parents=True, exist_ok=True)
-    env = env | {EARLIER: str(out / "figures")}
-
-    def stage(job: Job) -> tuple[bool, bool]:
-        return job.source.stem.endswith(LAST), job.source.stem > "02_training"
-
-    for (last, _), group in groupby(jobs, stage):
-        some = list(group)
-        tasks = [(job.source.stem, job.content, job.changed, env) for job in some]
-        results = parallel_map(execute, tasks, *(() if last else (workers, scheduler)))
-        for job, result in zip(some, results, strict=True):
-            name = job.source.stem
-            if out == job.source.parent.parent and job.source.read_bytes() != job.content:
-                raise NotebookFailed(f"{name} was edited while it ran, so it is not replaced.")
-            record = {"profile": profile, "parameters": job.defaults | job.changed}
-            publish(name, result, out, record)
-            yield name, result
+) -> Iterator[Finished]:
+    """Run the notebooks stage by stage, and publish each in `out` once it has succeeded."""
+    env = env | {EARLIER_VARIABLE: str(out / "figures")}
+    for stage, group in groupby(jobs, key=lambda job: job.stage):
+        together = list(group)
+        tasks = [(job.name, job.content, job.changed, env) for job in together]
+        if stage is Stage.FINDINGS:
+            results = parallel_map(execute, tasks)
+        else:
+            results = parallel_map(execute, tasks, workers, scheduler)
+        for job, result in zip(together, results, strict=True):
+            settings = {"profile": profile, "parameters": job.defaults | job.changed}
+            set_aside = Publication(out, job.source, job.content).publish(result, settings)
+            yield Finished(job.name, result, set_aside)
 
 
-def lay_out(folder: Path) -> tuple[int, list[str]]:
+def lay_out(path: Path) -> tuple[int, list[str]]:
     """Copy the notebooks, their results and the docs. Returns how many, and the files kept."""
-    patterns = ("notebooks/*.ipynb", "figures/**/*.*", "docs/*.md", "data/README.md")
-    paths = sorted(path for pattern in patterns for path in HOME.glob(pattern))
-    files = {str(path.relative_to(HOME)): path.read_bytes() for path in paths}
-    new = {name: content for name, content in files.items() if not (folder / name).exists()}
-    write(folder, new)
-    return len(new), [n for n in files if n not in new and (folder / n).read_bytes() != files[n]]
+    folder = OutputFolder(path)
+    new = {}
+    kept = []
+    for source in sorted(source for pattern in LAID_OUT for source in HOME.glob(pattern)):
+        name = source.relative_to(HOME).as_posix()
+        content = source.read_bytes()
+        if not (path / name).exists() and not (path / name).is_symlink():
+            new[name] = content
+        elif not folder.holds(name, content):
+            kept.append(name)
+    problems = folder.problems(new)
+    if problems:
+        raise ValueError("\n".join(problems))
+    folder.write(new)
+    return len(new), kept
