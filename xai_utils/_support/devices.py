@@ -48,7 +48,8 @@ def full_precision(device: torch.device, cudnn: bool = True) -> Iterator[None]:
             _set(undo, backends.cudnn, "benchmark", False)
             # A level with no precision of its own reports that of the level above. Going down
             # from the top therefore changes, and later restores, only what the caller had set.
-            operations = (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn)
+            convolution = backends.cudnn.conv  # type: ignore[attr-defined]
+            operations = (backends.cuda.matmul, convolution, backends.cudnn.rnn)
             for level in (backends, backends.cudnn, *operations):
                 _set(undo, level, "fp32_precision", "ieee")
         yield

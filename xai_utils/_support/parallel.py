@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import cloudpickle
 from joblib import Parallel, delayed
@@ -60,7 +60,7 @@ def _on_cluster(function: Callable[..., R], tasks: Sequence[tuple], scheduler: s
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}):
             futures = [client.submit(_call, _packed(function, task), pure=False) for task in tasks]
         try:
-            yield from (future.result() for future in futures)
+            yield from (cast(R, future.result()) for future in futures)
         except KilledWorker as error:
             message = "Every worker that took one task died, perhaps out of memory: see their logs."
             raise ChildProcessError(message) from error
