@@ -7,6 +7,7 @@ from .audit.advice import answer as answer
 from .audit.advice import standing as standing
 from .audit.subject import Subject as Subject
 from .audit.subject import prepare as prepare
+from .compendium import studies as studies
 from .compendium.chapter import Chapter as Chapter
 from .compendium.claims import verdict as verdict
 from .datasets.dataset import Dataset as Dataset
