@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import pytest
 
 import xai_utils as xai
@@ -30,3 +32,13 @@ def test_a_readers_word_is_never_taken_for_a_method():
     assert plots.text("lime") == "lime"
     assert plots.text("two\n  lines") == "two lines"
     assert plots.text("x" * 100, width=4) == "xxx…"
+
+
+def test_a_method_registered_later_brings_its_label_and_colour():
+    with patch.dict(xai.METHODS):
+        xai.register_method("mine", lambda game: game.x, label="Mine", colour="#123456")
+        xai.register_method("plain", lambda game: game.x)
+        assert (plots.title("mine"), plots.colour("mine")) == ("Mine", "#123456")
+        assert plots.colour("plain", 2) == plots.NEUTRAL[2]
+        assert "plain" not in plots.COLOURS
+    assert "mine" not in plots.TITLES

@@ -2,10 +2,10 @@
 
 from collections import ChainMap
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from xai_utils.methods.registry import METHODS
-from xai_utils.plots.theme import GREY, NEUTRAL
+from xai_utils.methods.registry import LEARNED, METHODS
+from xai_utils.plots.theme import NEUTRAL
 
 
 class Look(NamedTuple):
@@ -22,46 +22,27 @@ OTHERS = {
     "pca": Look("PCA", "#DDAA33"),
     "vibi_relaxed": Look("VIBI, relaxed", "#661144"),
 }
-LEARNED = {
-    "vibi": Look("VIBI", "#AA3377"),
-    "l2x": Look("L2X", "#EE99AA"),
-    "real_x": Look("REAL-X", "#117733"),
-}
-METHOD_COLOURS = {
-    "saliency": "#56B4E9",
-    "gradient_x_input": "#999933",
-    "smoothgrad": "#44AA99",
-    "integrated_gradients": "#882255",
-    "deeplift": "#CC79A7",
-    "lrp": "#009E73",
-    "occlusion": "#332288",
-    "lime": "#E69F00",
-    "lime_tabular": "#E69F00",
-    "kernel_shap": "#D55E00",
-    "shapley": "#0072B2",
-    "random": GREY,
-}
-
-
-def _known() -> dict[str, Look]:
-    methods = {name: Look(METHODS[name].label, ink) for name, ink in METHOD_COLOURS.items()}
-    return OTHERS | LEARNED | methods
 
 
 class _Field(Mapping[Hashable, str]):
-    """The label or the colour of each method, looked up anew so that later methods are found."""
+    """The label or the colour of each method, read anew so that those registered later count."""
 
-    def __init__(self, field: str) -> None:
+    def __init__(self, field: Literal["label", "colour"]) -> None:
         self.field = field
 
-    def __getitem__(self, name: Hashable) -> str:
-        return getattr(_known()[str(name)], self.field)
+    def _by_name(self) -> dict[Hashable, str]:
+        methods = {**OTHERS, **LEARNED, **METHODS}
+        values = {name: getattr(method, self.field) for name, method in methods.items()}
+        return {name: value for name, value in values.items() if value is not None}
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(_known())
+    def __getitem__(self, name: Hashable) -> str:
+        return self._by_name()[name]
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._by_name())
 
     def __len__(self) -> int:
-        return len(_known())
+        return len(self._by_name())
 
 
 # What a reader assigns goes into the first, empty table. ChainMap never writes to the second.
@@ -152,4 +133,4 @@ def colour(name: Hashable, position: int = 0) -> str:
         >>> plots.colour("mine", 1) == plots.NEUTRAL[1]
         True
     """
-    return COLOURS.get(name) or NEUTRAL[position % len(NEUTRAL)]
+    return COLOURS.get(name, NEUTRAL[position % len(NEUTRAL)])

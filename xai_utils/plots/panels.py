@@ -14,6 +14,8 @@ from xai_utils.plots.names import text
 from xai_utils.plots.summaries import bands, distribution, intervals, levels
 from xai_utils.plots.theme import INK, WIDTH
 
+MOST_TICKS = 4  # in a narrow panel, more would run into each other
+
 
 def facets(
     table: pd.DataFrame,
@@ -80,6 +82,8 @@ def facets(
     for (down, across, _), titles in panels.facet_data():
         ax = panels.axes[down, across]
         draw(ax, table.loc[titles.index], along, hue)
+        if kind == "intervals":
+            ax.locator_params("x", nbins=MOST_TICKS)
         if zero:
             zero_line = ax.axhline if kind == "bands" else ax.axvline
             zero_line(0, color=INK, linewidth=0.8)

@@ -56,7 +56,7 @@ def intervals(ax: Axes, summary: pd.DataFrame, y: str, hue: str | None = None) -
     names = levels(summary[y])
     if hue is None:
         rows = [names.index(name) for name in summary[y]]
-        colours = [COLOURS.get(name) or INK for name in summary[y]]
+        colours = [COLOURS.get(name, INK) for name in summary[y]]
         ax.hlines(rows, summary["low"], summary["high"], colors=colours)
         ax.scatter(summary["mean"], rows, s=20, color=colours, zorder=3)
     else:
