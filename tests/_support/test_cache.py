@@ -130,6 +130,13 @@ def test_selections_and_reshapings_of_public_cases_are_public(rng):
     assert not public.is_public(table.assign(town=["b", "a", "c"]))
 
 
+def test_settings_and_rankings_need_no_mark_but_cases_always_do(rng):
+    ranking = rng.normal(size=(2, 3))
+    assert public.is_public({"why": {"values": ranking}, "kinds": ("a", "b"), "y": np.arange(4)})
+    assert not public.is_public({"x": ("a sentence", "another")})
+    assert not public.is_public({"model": {"target": {"weight": ranking}}})
+
+
 @pytest.mark.parametrize("word", ["off", "OFF", "0", "false", "No", " off "])
 def test_each_word_for_no_means_no_cache(word, echo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

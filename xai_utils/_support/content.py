@@ -32,6 +32,8 @@ SCALARS = (
 MAPPINGS = (dict, OrderedDict, MappingProxyType)
 SEQUENCES = (list, tuple, torch.Size)
 HASH_ONCE_ABOVE_BYTES = 2**20
+# The names that lead to a value, such as ("setup", "background").
+Place: TypeAlias = tuple[str, ...]
 
 
 class Opaque(Exception):
@@ -49,8 +51,8 @@ class Code:
 class Block:
     """A block of data: cases, weights or results."""
 
-    values: np.ndarray | pd.DataFrame | list[object]
-    name: str  # of the argument, field or attribute that holds it
+    values: np.ndarray | pd.DataFrame | list[object] | tuple[object, ...]
+    place: Place
 
     @functools.cached_property
     def digest(self) -> bytes:
@@ -64,34 +66,34 @@ class Block:
 Part: TypeAlias = str | Code | Block
 
 
-def parts(value: object, name: str = "") -> Iterator[Part]:
+def parts(value: object, place: Place = ()) -> Iterator[Part]:
     """The parts of a value. Two values with equal parts behave alike."""
     kind = type(value)
     yield kind.__qualname__
     if isinstance(value, SCALARS):
         yield repr(value)
     elif isinstance(value, np.ndarray | torch.Tensor):
-        yield from _array_parts(value, name)
+        yield from _array_parts(value, place)
     elif isinstance(value, pd.DataFrame | pd.Series | pd.Index):
-        yield Block(pd.DataFrame(value), name)
+        yield Block(pd.DataFrame(value), place)
     elif isinstance(value, pd.api.extensions.ExtensionDtype):
         yield _describe_dtype(value)
     elif isinstance(value, Mapping) and kind in MAPPINGS:
-        yield from _mapping_parts(value)
+        yield from _mapping_parts(value, place)
     elif isinstance(value, list | tuple) and kind in SEQUENCES:
-        yield from _sequence_parts(value, name)
+        yield from _sequence_parts(value, place)
     elif isinstance(value, set | frozenset):
-        yield from _sequence_parts(sorted(value, key=repr), name)
+        yield from _sequence_parts(sorted(value, key=repr), place)
     elif isinstance(value, FunctionType | type):
         yield from _definition_parts(value)
     elif kind.__module__.startswith(TRUSTED):
         yield Code(kind.__module__) if kind.__module__.startswith(OURS) else kind.__module__
-        yield from _mapping_parts(_attributes(value))
+        yield from _mapping_parts(_attributes(value), place)
     else:
         raise Opaque(kind.__name__)
 
 
-def _array_parts(array: np.ndarray | torch.Tensor, name: str) -> Iterator[Part]:
+def _array_parts(array: np.ndarray | torch.Tensor, place: Place) -> Iterator[Part]:
     if type(array) not in (np.ndarray, np.memmap, torch.Tensor, torch.nn.Parameter):
         raise Opaque(type(array).__name__)  # a masked array, say, is more than its values
     if isinstance(array, torch.Tensor):
@@ -101,29 +103,29 @@ def _array_parts(array: np.ndarray | torch.Tensor, name: str) -> Iterator[Part]:
         except (TypeError, RuntimeError) as error:  # sparse, or of a dtype that NumPy lacks
             raise Opaque(str(error)) from error
     if array.dtype.names:  # the padding between its fields holds arbitrary bytes
-        yield from _mapping_parts({field: array[field] for field in array.dtype.names})
+        yield from _mapping_parts({field: array[field] for field in array.dtype.names}, place)
     elif array.dtype.hasobject:
-        yield from parts(array.tolist(), name)
+        yield from parts(array.tolist(), place)
     else:
-        yield Block(array, name)
+        yield Block(array, place)
 
 
-def _mapping_parts(mapping: Mapping[str, object]) -> Iterator[Part]:
+def _mapping_parts(mapping: Mapping[str, object], place: Place) -> Iterator[Part]:
     yield str(len(mapping))
     for key, item in mapping.items():
         yield from parts(key)
-        yield from parts(item, str(key))
+        yield from parts(item, (*place, str(key)))
 
 
-def _sequence_parts(items: list[object] | tuple[object, ...], name: str) -> Iterator[Part]:
+def _sequence_parts(items: list[object] | tuple[object, ...], place: Place) -> Iterator[Part]:
     if all(isinstance(item, int) for item in items):  # a shape, or some labels
         yield repr(items)
     elif _holds_only_scalars(items):  # these could be cases
-        yield Block(list(items), name)
+        yield Block(items, place)
     else:
         yield str(len(items))
         for item in items:
-            yield from parts(item, name)
+            yield from parts(item, place)
 
 
 def _holds_only_scalars(items: Iterable[object]) -> bool:

@@ -14,8 +14,9 @@ import pandas as pd
 
 from xai_utils._support.content import Block, Opaque, Part, parts
 
-# Under these names, an array or a list describes the cases beside it, and holds none itself.
-DESCRIPTIONS = ("units", "target", "why", "vectors", "names")
+# An argument or a field of such a name describes the cases beside it, and holds none itself.
+DESCRIPTIONS = {"units", "target", "why", "vectors", "names"}
+CASES = {"x", "background"}
 T = TypeVar("T")
 
 _rows: set[int] = set()
@@ -58,7 +59,7 @@ def is_public(value: object) -> bool:
 
 
 def is_public_part(part: Part) -> bool:
-    if not isinstance(part, Block) or part.name in DESCRIPTIONS or _holds_no_case(part):
+    if not isinstance(part, Block) or _holds_no_case(part):
         return True
     if _size(part) in _sizes and part.digest in _blocks:
         return True
@@ -69,8 +70,13 @@ def is_public_part(part: Part) -> bool:
 
 
 def _holds_no_case(block: Block) -> bool:
-    """True for one number, and for a flat array of whole numbers, such as labels."""
+    """True for a description, a tuple of names, one number, or a flat array of labels."""
     values = block.values
+    outermost_and_own_name = {*block.place[:1], *block.place[-1:]}
+    if outermost_and_own_name & DESCRIPTIONS:
+        return True
+    if isinstance(values, tuple) and not outermost_and_own_name & CASES:
+        return all(isinstance(item, str) for item in values)
     if not isinstance(values, np.ndarray):
         return False
     return values.size <= 1 or (values.ndim == 1 and values.dtype.kind in "biu")
@@ -88,13 +94,14 @@ def _remember(block: Block) -> None:
 
 
 def _size(block: Block) -> tuple[int, ...]:
-    return (len(block.values),) if isinstance(block.values, list) else block.values.shape
+    values = block.values
+    return (len(values),) if isinstance(values, list | tuple) else values.shape
 
 
 def _row_hashes(block: Block) -> Iterable[int]:
     """Made one at a time where that is possible, so that the first private row ends a search."""
     values = block.values
-    if isinstance(values, list):
+    if isinstance(values, list | tuple):
         return (hash(repr(row)) for row in values)
     if isinstance(values, pd.DataFrame):
         if not _is_one_array(values):
