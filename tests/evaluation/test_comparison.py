@@ -33,7 +33,9 @@ def long(**scores):
 
 def test_the_tests_equal_scipy_and_statsmodels():
     methods = ["saliency", "occlusion", "lime"]
-    found = xai.compare(networks.table(), torch.randn(40, 6), methods, stability_cases=0)
+    found = xai.compare(
+        networks.table(), torch.randn(40, 6), methods, stability_cases=0, baseline="zero"
+    )
     wide = found.scores.pivot(index="case", columns="method")
     # scipy is not exact with ties, so `wilcoxon` has oracles of its own in test_stats.py.
     p = [wilcoxon(wide[t.metric, t.a] - wide[t.metric, t.b]) for t in found.tests.itertuples()]
@@ -51,11 +53,13 @@ def test_the_tests_equal_scipy_and_statsmodels():
 def test_on_a_planted_signal_truth_beats_random_and_random_beats_the_reverse(rng):
     x = 0.5 + rng.random((40, 8))
     rankings = {"true": x * WEIGHTS, "random": rng.random(x.shape), "reversed": -x * WEIGHTS}
-    scores = pd.concat(xai.evaluate(planted, x, v).assign(method=k) for k, v in rankings.items())
+    scores = pd.concat(
+        xai.evaluate(planted, x, v, baseline="zero").assign(method=k) for k, v in rankings.items()
+    )
     tests = paired_tests(scores.reset_index(), xai.METRICS)
     assert tests.ahead.tolist() == tests.a.tolist()
     assert tests.p.max() < 1e-4
-    summary = xai.compare(planted, x, ["occlusion"]).summary
+    summary = xai.compare(planted, x, ["occlusion"], baseline="zero").summary
     assert summary.beats.to_dict() == {"occlusion": "random", "random": ""}
 
 
@@ -66,13 +70,17 @@ def test_copies_of_a_random_method_differ_no_more_often_than_the_level_allows(rn
             name: {"method": "random", "seed": 2 * trial + k}
             for k, name in enumerate(["a", "random"])
         }
-        found = xai.compare(planted, rng.random((20, 8)), copies, alpha=alpha, stability_cases=0)
+        found = xai.compare(
+            planted, rng.random((20, 8)), copies, alpha=alpha, stability_cases=0, baseline="zero"
+        )
         alarms += found.tests.different.any()
     assert alarms <= alpha * trials
 
 
 def test_repeating_a_case_adds_no_evidence(rng):
-    found = xai.compare(planted, np.repeat(1 + rng.random((2, 8)), 30, 0), ["occlusion"])
+    found = xai.compare(
+        planted, np.repeat(1 + rng.random((2, 8)), 30, 0), ["occlusion"], baseline="zero"
+    )
     assert found.tests.n.tolist() == [2, 2, 2]
     assert not found.tests.different.any()
 
@@ -93,8 +101,13 @@ def test_swapping_a_pair_mirrors_its_test(gaps):
 
 def test_repeat_stability_equals_a_loop(rng):
     x = np.r_[rng.random((2, 8)), np.zeros((1, 8))]
-    found = xai.repeat_stability(planted, x, "lime", seeds=[4, 5, 6], budget=20, top=0.5)
-    runs = [xai.explain(planted, x[:1], "lime", seed=s, budget=20).values[0] for s in (4, 5, 6)]
+    found = xai.repeat_stability(
+        planted, x, "lime", seeds=[4, 5, 6], budget=20, top=0.5, baseline="zero"
+    )
+    runs = [
+        xai.explain(planted, x[:1], "lime", seed=s, budget=20, baseline="zero").values[0]
+        for s in (4, 5, 6)
+    ]
     rho = [stats.spearmanr(a, b).statistic for a, b in combinations(runs, 2)]
     tops = [set(np.argsort(-run)[:4]) for run in runs]
     jaccard = [len(a & b) / len(a | b) for a, b in combinations(tops, 2)]
@@ -116,7 +129,7 @@ def test_noise_keeps_the_masks_and_only_draws_that_the_model_ignores(rng):
         background=rng.random((9, 8)),
     )
     assert_allclose(faint.spearman, 1)
-    loud = xai.noise_stability(planted, x, "occlusion", sigma=0.5, tau=0.05)
+    loud = xai.noise_stability(planted, x, "occlusion", sigma=0.5, tau=0.05, baseline="zero")
     assert loud.kept.tolist() == (loud.same_class & (loud["shift"] <= 0.05)).tolist()
     assert loud.kept.tolist() == loud.spearman.notna().tolist()
     assert set(loud.kept) == {True, False}
@@ -125,7 +138,9 @@ def test_noise_keeps_the_masks_and_only_draws_that_the_model_ignores(rng):
 def test_a_comparison_shows_names_as_text_and_works_on_a_dataframe(rng):
     frame = pd.DataFrame(rng.random((12, 8)), columns=[*"abcdefgh"], index=range(50, 62))
     methods = {"<script>$x_$": {"method": "occlusion"}, "lime": {"budget": 30}}
-    found = xai.compare(lambda f: planted(f[[*"abcdefgh"]].to_numpy()), frame, methods)
+    found = xai.compare(
+        lambda f: planted(f[[*"abcdefgh"]].to_numpy()), frame, methods, baseline="zero"
+    )
     page = found._repr_html_()
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
@@ -156,4 +171,4 @@ def test_noise_that_wakes_idle_units_keeps_the_masks(method, rng):
         return np.c_[np.zeros(len(x)), np.sin(x @ np.arange(1.0, 9))]
 
     settings = {"budget": 30, "background": rng.random((9, 8)), "sigma": 1e-7, "top": 0.5}
-    assert_allclose(xai.noise_stability(model, x, method, **settings).spearman, 1)
+    assert_allclose(xai.noise_stability(model, x, method, **settings, baseline="zero").spearman, 1)

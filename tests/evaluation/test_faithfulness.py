@@ -36,7 +36,9 @@ def test_a_constant_attribution_is_flagged_and_ranked_by_index():
     def model(x):
         return x @ [4.0, 2.0, 1.0, 1.0]
 
-    found = xai.curves(model, np.ones((1, 4)), np.zeros((1, 4)), output="logit", steps=2)
+    found = xai.curves(
+        model, np.ones((1, 4)), np.zeros((1, 4)), output="logit", steps=2, baseline="zero"
+    )
     assert found.deletion.tolist() == [[8, 2, 0]]
     assert found.scores.loc[0, ["flat", "deletion_auc", "comprehensiveness"]].tolist() == [
         True,

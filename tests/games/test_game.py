@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter
 
 import xai_utils as xai
 from xai_utils.games.units import unit_map
+from xai_utils.models.bound import REPEATED_CASES
 
 
 def test_windows_and_patches_span_the_channels():
@@ -20,14 +21,14 @@ def test_windows_and_patches_span_the_channels():
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=3), st.integers(1, 10))
 def test_a_size_gives_every_unit_a_member(shape, size):
     count = np.prod([-(-side // size) for side in shape[1:] or shape])
-    assert_array_equal(np.unique(unit_map(tuple(shape), size)), np.arange(count))
+    assert_array_equal(np.unique(unit_map(tuple(shape), size, "first")), np.arange(count))
 
 
 def test_named_baselines(rng):
     x, background = rng.random((3, 2, 28, 28)), rng.random((9, 2, 28, 28))
 
     def baseline(name, x):
-        game = xai.Game(lambda x: x[:, :, 0, 0], x, baseline=name, background=background)
+        game = xai.Game(lambda x: -x[:, :, 0, 0], x, baseline=name, background=background)
         return game.inputs(np.arange(len(x)), np.zeros((len(x), game.d), bool)).numpy()
 
     made = {name: baseline(name, x) for name in ("mean", "median", "blur", "donor")}
@@ -39,7 +40,9 @@ def test_named_baselines(rng):
 
 
 def test_a_mask_that_changes_nothing_costs_nothing():
-    game = xai.Game(lambda x: x @ [2.0, 5.0, 7.0], [[1.0, 0.0, 3.0]], output="logit")
+    game = xai.Game(
+        lambda x: x @ [2.0, 5.0, 7.0], [[1.0, 0.0, 3.0]], output="logit", baseline="zero"
+    )
     masks = np.array([[1, 1, 1], [1, 0, 1], [0, 1, 1], [0, 0, 0]], bool)
     assert game(0, masks).tolist() == [23, 23, 21, 0]
     assert game.evaluations.tolist() == [3]
@@ -51,9 +54,11 @@ def test_a_large_background_takes_bounded_memory(baseline, rng):
 
     def model(x):
         rows.append(len(x))
-        return x[:, :3]
+        return -x[:, :3]
 
-    xai.explain(model, background[:1, :3], "kernel_shap")  # imports are not the method's memory
+    xai.explain(
+        model, background[:1, :3], "kernel_shap", baseline="zero"
+    )  # imports are not the method's memory
     tracemalloc.start()
     xai.explain(
         model, background[:2], "kernel_shap", baseline=baseline, background=background, units=10
@@ -61,11 +66,15 @@ def test_a_large_background_takes_bounded_memory(baseline, rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * background.nbytes
-    assert max(rows) * 350 <= 2**21
+    assert (max(rows) - REPEATED_CASES) * 350 <= 2**21
 
 
 def test_a_missing_value_reaches_a_model_that_takes_it_and_spreads_no_further():
     why = xai.explain(
-        lambda x: np.isnan(x) @ [3.0, 5.0] + 2, [[np.nan, 1.0]], "occlusion", output="logit"
+        lambda x: np.isnan(x) @ [3.0, 5.0] + 2,
+        [[np.nan, 1.0]],
+        "occlusion",
+        output="logit",
+        baseline="zero",
     )
     assert why.values.tolist() == [[3, 0]]

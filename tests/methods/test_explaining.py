@@ -8,6 +8,7 @@ import networks
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import torch
 from captum.attr import IntegratedGradients
 from lime.lime_image import LimeImageExplainer
@@ -21,7 +22,7 @@ from torch import nn
 import xai_utils as xai
 from xai_utils.games.randomness import case_rng
 
-GENERAL = [m for m in xai.METHODS if m != "lime_tabular"]
+GENERAL = [m for m in xai.METHODS if m not in ("lime_tabular", "tree_shap")]
 GRADIENT = [m for m in GENERAL if xai.METHODS[m].output == "logit"]
 REMOVAL = [m for m in GENERAL if m not in GRADIENT and m != "random"]
 EVERY = pytest.mark.parametrize("method", GENERAL)
@@ -35,12 +36,13 @@ def test_contract(method, kind, d):
     model, x, rows = build(), torch.randn(5, *shape), []
     predicted = model(x).argmax(1)
     model.register_forward_hook(lambda m, args, out: rows.append(len(out)))
-    why = xai.explain(model, x, method, units=2, budget=40)
+    why = xai.explain(model, x, method, units=2, budget=40, baseline="zero")
     assert why.values.shape == (5, d)
-    assert why.evaluations.sum() == sum(rows)
+    assert why.evaluations.sum() + why.shared_rows == sum(rows)
+    assert why.shared_rows <= 7  # four cases again, and a row each for a stranger, a trace, zero
     assert why.evaluations.max() <= 40
     assert_array_equal(why.target, predicted)
-    again = xai.explain(model, x[[3, 0, 3]].numpy(), method, units=2, budget=40)
+    again = xai.explain(model, x[[3, 0, 3]].numpy(), method, units=2, budget=40, baseline="zero")
     assert_allclose(again.values, why.values[[3, 0, 3]], atol=2e-6)
 
 
@@ -67,14 +69,19 @@ def test_a_model_in_training_mode_is_explained_in_evaluation_mode_and_left_alone
 def test_softmax_is_never_applied_twice(method, link):
     model, x = networks.table(), torch.randn(4, 6)
     linked = nn.Sequential(model, link)
-    assert_allclose(xai.explain(linked, x, method).values, xai.explain(model, x, method).values)
+    assert_allclose(
+        xai.explain(linked, x, method, baseline="zero").values,
+        xai.explain(model, x, method, baseline="zero").values,
+    )
 
 
 def test_functions_may_return_logits_probabilities_or_their_logarithms():
     model, x = networks.table(), torch.randn(4, 6)
-    expected = xai.explain(model, x, "occlusion").values
+    expected = xai.explain(model, x, "occlusion", baseline="zero").values
     for link in (nn.Identity(), nn.Softmax(1), nn.LogSoftmax(1)):
-        found = xai.explain(lambda a, f=link: f(model(torch.tensor(a))).numpy(), x, "occlusion")
+        found = xai.explain(
+            lambda a, f=link: f(model(torch.tensor(a))).numpy(), x, "occlusion", baseline="zero"
+        )
         assert_allclose(found.values, expected, atol=1e-6)
 
 
@@ -82,11 +89,11 @@ def test_functions_may_return_logits_probabilities_or_their_logarithms():
 def test_one_output_means_two_classes(ending):
     model = Net(lambda m, x: ending(m.fc(x)), fc=nn.Linear(2, 1, bias=False))
     model.fc.weight.data = torch.tensor([[2.0, -1.0]])
-    x = np.array([[0.3, 0.1], [0.0, 3.0]])
-    why = xai.explain(model, x, "deeplift")
+    model, x = xai.Classifier(model, returns="logit"), np.array([[0.3, 0.1], [0.0, 3.0]])
+    why = xai.explain(model, x, "deeplift", baseline="zero")
     assert why.target.tolist() == [1, 0]
     assert_allclose(why.values, [[0.6, -0.1], [0, 3]], atol=1e-6)
-    assert_allclose(xai.Classifier(model).predict_proba(x[:1])[0, 1], 1 / (1 + np.exp(-0.5)), 1e-6)
+    assert_allclose(model.predict_proba(x[:1])[0, 1], 1 / (1 + np.exp(-0.5)), 1e-6)
 
 
 def test_an_ambiguous_single_output_is_refused_and_can_be_declared():
@@ -94,9 +101,13 @@ def test_an_ambiguous_single_output_is_refused_and_can_be_declared():
         return x @ [2.0, -1.5]
 
     with pytest.raises(ValueError, match="returns='logit'"):
-        xai.explain(model, [[1.0, 1.0]], "occlusion")
+        xai.explain(model, [[1.0, 1.0]], "occlusion", baseline="zero")
     why = xai.explain(
-        xai.Classifier(model, returns="logit"), [[1.0, 1.0]], "occlusion", output="logit"
+        xai.Classifier(model, returns="logit"),
+        [[1.0, 1.0]],
+        "occlusion",
+        output="logit",
+        baseline="zero",
     )
     assert_allclose(why.values, [[2, -1.5]])
 
@@ -105,7 +116,7 @@ def test_an_ambiguous_single_output_is_refused_and_can_be_declared():
 def test_logits_of_forty(method):
     fc = nn.Linear(3, 2)
     fc.weight.data, fc.bias.data = torch.tensor([[0.0, 0, 0], [1, 3, 2]]), torch.tensor([-40.0, 40])
-    why = xai.explain(nn.Sequential(fc, nn.Softmax(1)), np.ones((1, 3)), method)
+    why = xai.explain(nn.Sequential(fc, nn.Softmax(1)), np.ones((1, 3)), method, baseline="zero")
     if method in GRADIENT:
         assert_allclose(why.values, [[1, 3, 2]], atol=1e-5)
     else:
@@ -119,7 +130,11 @@ def test_logits_of_forty(method):
 def test_class_two_is_explained_when_it_is_predicted(method):
     fc = nn.Linear(2, 3, bias=False)
     fc.weight.data = torch.tensor([[1.0, 0], [0, 1], [2, 3]])
-    assert_allclose(xai.explain(fc, [[1.0, 2.0]], method, output="logit").values, [[2, 6]], 1e-5)
+    assert_allclose(
+        xai.explain(fc, [[1.0, 2.0]], method, output="logit", baseline="zero").values,
+        [[2, 6]],
+        1e-5,
+    )
 
 
 def brute_force_shapley(v, d):
@@ -148,7 +163,9 @@ def test_shapley_values_are_exact_at_full_budget(method, baseline, rng):
 def test_kernel_shap_keeps_more_than_ten_values_and_the_global_seed():
     weights = np.arange(1.0, 31)
     np.random.seed(5)
-    why = xai.explain(lambda x: x @ weights, np.ones((1, 30)), "kernel_shap", output="logit")
+    why = xai.explain(
+        lambda x: x @ weights, np.ones((1, 30)), "kernel_shap", output="logit", baseline="zero"
+    )
     assert_allclose(why.values[0], weights, atol=1e-6)
     assert np.random.random() == np.random.RandomState(5).random()
 
@@ -195,7 +212,7 @@ def test_integrated_gradients_equal_captum(budget):
 
 
 def test_smoothgrad_of_a_square_is_the_mean_absolute_noise():
-    model = Net(lambda m, x: torch.stack([0 * x[:, 0], x[:, 0] ** 2 / 2], 1))
+    model = Net(lambda m, x: torch.stack([0 * x[:, 0], x[:, 0] ** 2 / 2 - 1], 1))
     why = xai.explain(model, [[0.0, 4.0]], "smoothgrad", target=1, budget=40_000, noise=0.25)
     assert_allclose(why.values, [[np.sqrt(2 / np.pi), 0]], atol=0.01)
 
@@ -223,18 +240,26 @@ def test_a_dataframe_keeps_its_names_and_reaches_the_model_as_one(rng):
         ({"units": np.arange(5)}, "does not broadcast"),
         ({"units": 0}, "units must be a whole number"),
         ({"baseline": "mean"}, "background="),
+        ({"baseline": None}, "background=x_train .* or name a baseline"),
+        ({"x": scipy.sparse.csr_matrix(np.ones((2, 6)))}, r"sparse matrix. Pass x.toarray"),
+        ({"method": "integrated_gradients", "budget": 10**9}, "the most is 8193"),
+        (
+            {"background": np.ones((9, 6)), "baseline": None, "method": "lime", "budget": 9},
+            "references=",
+        ),
         ({"baseline": "blur"}, "no neighbours"),
         ({"target": 3}, "3 classes"),
         ({"method": "kernel_shap", "budget": 5}, "the least is 13"),
         ({"method": "lrp", "output": "probability"}, "output='logit'"),
         ({"model": lambda x: np.full((len(x), 2), np.nan)}, "returned NaN"),
         ({"model": lambda x: np.ones(len(x), int)}, "returns labels"),
-        ({"model": lambda x: x, "method": "saliency"}, "need a torch module"),
-        ({"model": lambda x: x[:, :2], "x": np.ones((1, 5000))}, "limit is 4096"),
+        ({"model": lambda x: -x, "method": "saliency"}, "need a torch module"),
+        ({"model": lambda x: -x[:, :2], "x": np.ones((1, 5000))}, "limit is 4096"),
     ],
 )
 def test_bad_input_names_its_cause(change, message):
-    call = {"model": networks.table(), "x": np.ones((2, 6)), "method": "occlusion"} | change
+    call = {"model": networks.table(), "x": np.ones((2, 6)), "method": "occlusion"}
+    call |= {"baseline": "zero"} | change
     with pytest.raises((ValueError, TypeError), match=message):
         xai.explain(**call)
 
@@ -248,8 +273,12 @@ def test_bad_input_names_its_cause(change, message):
 )
 def test_a_sigmoid_written_by_hand_or_in_pieces_is_applied_once(run):
     fc, x = nn.Linear(4, 1), torch.randn(2, 4)
-    found = xai.explain(Net(run, fc=fc), x, "occlusion")
-    assert_allclose(found.values, xai.explain(fc, x, "occlusion").values, atol=1e-6)
+    found = xai.explain(Net(run, fc=fc), x, "occlusion", baseline="zero")
+    assert_allclose(
+        found.values,
+        xai.explain(xai.Classifier(fc, "logit"), x, "occlusion", baseline="zero").values,
+        atol=1e-6,
+    )
 
 
 @pytest.mark.filterwarnings("error")
@@ -259,5 +288,6 @@ def test_an_estimator_gets_what_it_was_fitted_on(fit_on_frame, rng):
     model = GradientBoostingClassifier(n_estimators=5)
     model.fit(frame if fit_on_frame else frame.to_numpy(), frame.a > 0)
     assert_array_equal(
-        xai.explain(model, frame).values, xai.explain(model, frame.to_numpy()).values
+        xai.explain(model, frame, baseline="zero").values,
+        xai.explain(model, frame.to_numpy(), baseline="zero").values,
     )

@@ -10,6 +10,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 from scipy.stats import entropy
 from sklearn.linear_model import LogisticRegression
 
@@ -22,7 +23,7 @@ from xai_utils.methods.learned.selector import Selector
 
 def box(x):
     """Only columns 2 and 5 matter."""
-    return 4 * np.asarray(x)[:, [2, 5]].sum(1)
+    return expit(4 * np.asarray(x)[:, [2, 5]].sum(1))
 
 
 @pytest.fixture
@@ -75,7 +76,7 @@ def test_planted_chunks_are_found(rng, method):
     """In noisy images, the class is whether chunk 1 is brighter than chunk 6."""
 
     def brighter(x):
-        return x[:, 0, :4, 4:8].sum((1, 2)) - x[:, 0, 8:, :4].sum((1, 2))
+        return expit(x[:, 0, :4, 4:8].sum((1, 2)) - x[:, 0, 8:, :4].sum((1, 2)))
 
     x = rng.normal(size=(2200, 1, 12, 12)).astype(np.float32)
     explainer = xai.fit_explainer(brighter, x[:2000], method, k=2, units=4, steps=300)
@@ -87,7 +88,7 @@ def test_planted_chunks_are_found(rng, method):
 
 def test_any_black_box_gives_an_explanation_that_counts_its_training(table):
     frame, rows = pd.DataFrame(table, columns=list("abcdefgh")), []
-    estimator = LogisticRegression().fit(frame, box(table) > 0)
+    estimator = LogisticRegression().fit(frame, box(table) > 0.5)
 
     def counted(x):
         rows.append(len(x))
@@ -95,7 +96,8 @@ def test_any_black_box_gives_an_explanation_that_counts_its_training(table):
 
     explainer = xai.fit_explainer(counted, frame, k=2, steps=300)
     why = xai.explain(counted, frame[:30], explainer)
-    assert why.evaluations.sum() == sum(rows) == 1530
+    assert why.evaluations.sum() == 1530
+    assert sum(rows) == 1530 + 2 * 5  # each of the two calls checks that the model repeats itself
     assert set(why.to_frame().mean().nlargest(2).index) == {"c", "f"}
     np.testing.assert_allclose(
         why.values[:3], xai.explain(counted, frame[:3], explainer).values, 1e-4
@@ -139,7 +141,7 @@ def test_training_repeats_and_leaves_the_global_seed(toy):
         ({"method": "vibbi"}, "Did you mean 'vibi'"),
         ({"tau": 0}, "tau above 0"),
         ({"baseline": "donor"}, "fixed baseline"),
-        ({"model": lambda x: np.abs(box(x)) + 2}, "one class"),
+        ({"model": lambda x: 0.6 + box(x) / 3}, "one class"),
     ],
 )
 def test_bad_input_names_its_cause(table, change, message):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from xai_utils.audit.skill import Skill, classifier_skill, regressor_skill
 from xai_utils.audit.user_model import class_order, imported, own_frames
 from xai_utils.datasets.dataset import Dataset
 from xai_utils.datasets.loading import load
+from xai_utils.games.setup import Setup
 from xai_utils.methods.explaining import Plan
 from xai_utils.methods.sampling import FEWEST_DEFAULT_MASKS, MASKS_A_UNIT
 from xai_utils.models.classifier import Classifier
@@ -33,7 +35,7 @@ FEWEST_REFERENCES = 4
 UNITS_TIMES_REFERENCES = 600
 REMOVAL_METHODS = ("shapley", "kernel_shap", "lime", "occlusion")
 GRADIENT_METHODS = ("integrated_gradients", "deeplift", "lrp", "saliency")
-Rows = np.ndarray | pd.DataFrame
+Rows: TypeAlias = np.ndarray | pd.DataFrame
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -115,7 +117,7 @@ class Subject:
             try:
                 for baseline in baselines or self.baselines:
                     settings = self.settings(baseline) | {"budget": None}
-                    Plan.of(method, None, **settings).explain(self.model, self.x)
+                    Plan.of(method, Setup(), **settings).explain(self.model, self.x)
                 methods.append(method)
             except (ValueError, NotImplementedError) as error:
                 notes.append(f"{method} is left out: {error}")

@@ -14,6 +14,7 @@ from xai_utils.evaluation.faithfulness import TOP
 from xai_utils.evaluation.ranking import ranks, top_count
 from xai_utils.games.game import Game
 from xai_utils.games.randomness import case_rng
+from xai_utils.games.setup import Setup
 from xai_utils.games.targets import Indices
 from xai_utils.methods.explaining import Plan
 from xai_utils.methods.explanation import index_of
@@ -73,7 +74,7 @@ def repeat_stability(
         >>> found["spearman"].round(2).tolist()
         [1.0]
     """
-    found = across_seeds(model, x, Plan.of(method, **settings), seeds, top)
+    found = across_seeds(model, x, Plan.of(method, Setup(), **settings), seeds, top)
     return found.set_axis(index_of(x, len(found)))
 
 
@@ -121,7 +122,7 @@ def noise_stability(
         >>> round(float(found["spearman"].mean()), 2)
         1.0
     """
-    found = under_noise(model, x, Plan.of(method, **settings), sigma, tau, draws, top)
+    found = under_noise(model, x, Plan.of(method, Setup(), **settings), sigma, tau, draws, top)
     return with_labels(found, x)
 
 

@@ -43,7 +43,7 @@ def constant(materials: Materials, number: float) -> np.ndarray:
 
 
 def mean(materials: Materials) -> np.ndarray:
-    return _typical(materials, lambda rows: np.nanmean(rows, 0, np.float64))
+    return _typical(materials, lambda rows: np.asarray(np.nanmean(rows, 0, np.float64)))
 
 
 def median(materials: Materials) -> np.ndarray:

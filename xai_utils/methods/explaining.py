@@ -24,6 +24,7 @@ from xai_utils._support.types import (
     Units,
 )
 from xai_utils.games.game import Game
+from xai_utils.games.removal import Filling
 from xai_utils.games.setup import Settings, Setup
 from xai_utils.methods.explanation import Explanation
 from xai_utils.methods.learned.explainer import Explainer
@@ -107,11 +108,11 @@ class Plan:
     options: dict[str, object]
 
     @classmethod
-    def of(cls, method: str | Explainer, setup: Setup | None = None, **keywords: object) -> Self:
+    def of(cls, method: str | Explainer, setup: Setup, /, **keywords: object) -> Self:
         """From the keywords of `explain`, which override the setup. All names are checked."""
         settings = {k: v for k, v in keywords.items() if k in Settings.__annotations__}
         options = {k: v for k, v in keywords.items() if k not in settings}
-        setup = (setup or Setup()).changed(**cast(Settings, settings))
+        setup = setup.changed(**cast(Settings, settings))
         if isinstance(method, Explainer):
             return cls(method.method, method, setup, _checked({}, method.method, options))
         chosen = METHODS[check_choice("method", method, METHODS)]
@@ -122,6 +123,7 @@ class Plan:
 
     def explain(self, model: Model, x: Cases) -> Explanation:
         setup = self.setup.completed(model, x)
+        baseline: Baseline | Filling | None
         with torch.inference_mode(False):  # under which no gradient could be taken
             if isinstance(self.method, Explainer):
                 x = self.method.approximator.in_own_order(x)

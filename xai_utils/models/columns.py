@@ -1,7 +1,5 @@
 """One column of a table as floats, and back in its own type."""
 
-from numbers import Real
-
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
@@ -85,7 +83,7 @@ def _codes(levels: pd.Index) -> np.ndarray:
     hashes = pd.util.hash_array(np.array([str(value) for value in values], object))
     codes = (hashes >> (64 - HASH_BITS)).astype(np.float64)
     for position, value in enumerate(values):
-        if isinstance(value, Real | np.bool_) and abs(value) <= LARGEST_EXACT_INTEGER:
+        if isinstance(value, int | float | np.number | np.bool_) and abs(float(value)) < LARGEST_EXACT_INTEGER:
             codes[position] = value
     codes[pd.isna(values)] = np.nan
     return codes

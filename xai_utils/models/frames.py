@@ -225,13 +225,13 @@ def as_pandas(x: object) -> pd.DataFrame | None:
     return x if isinstance(x, pd.DataFrame) else None
 
 
-def in_order(table: Cases, names: list[str], called: str = "x") -> Cases:
+def in_order(table: pd.DataFrame, names: list[str], called: str = "x") -> pd.DataFrame:
     """A DataFrame with exactly the columns of these names, in this order."""
-    label_of = {str(label): label for label in table.columns}  # type: ignore[union-attr]
+    label_of = {str(label): label for label in table.columns}
     absent = [name for name in names if name not in label_of]
     if absent:
         raise ValueError(f"{called} lacks the column {absent[0]!r}.")
-    return table[[label_of[name] for name in names]]  # type: ignore[index]
+    return table[[label_of[name] for name in names]]
 
 
 def take_cases(x: Cases, positions: np.ndarray) -> Cases:
