@@ -1,4 +1,4 @@
-"""`evaluate` follows an explanation's own setup, and takes those of shap and captum as they come."""
+"""`evaluate` follows an explanation's setup, and takes shap's and captum's as they come."""
 
 import networks
 import numpy as np

@@ -14,7 +14,7 @@ METRICS = list(xai.METRICS)
 
 
 def test_a_prediction_below_the_baseline_by_hand():
-    """100 − 6 − 3 + 1 = 92 lies 8 below. Without −6 it lies 2 below, and without −3 too, 1 above."""
+    """92 lies 8 below 100. Without the −6 it lies 2 below, and without the −3 too, 1 above."""
 
     def model(x):
         return 100 + x @ [-3.0, 1.0, -6.0]

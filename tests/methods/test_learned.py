@@ -15,10 +15,10 @@ from scipy.stats import entropy
 from sklearn.linear_model import LogisticRegression
 
 import xai_utils as xai
-from xai_utils.methods.learned import masks as bottleneck
 from xai_utils.games.setup import Setup
-from xai_utils.methods.learned.teacher import Teacher
+from xai_utils.methods.learned import masks as bottleneck
 from xai_utils.methods.learned.selector import Selector
+from xai_utils.methods.learned.teacher import Teacher
 
 
 def box(x):

@@ -37,7 +37,7 @@ def test_rounded_probabilities_get_no_softmax():
     ],
 )
 def test_an_output_that_could_be_two_things_is_asked_for(model):
-    with pytest.raises(ValueError, match="Say which: pass xai.Classifier"):
+    with pytest.raises(ValueError, match=r"Say which: pass xai\.Classifier"):
         xai.explain(model, X, baseline=0)
 
 

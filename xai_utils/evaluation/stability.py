@@ -184,9 +184,9 @@ def _noisy_copies(game: Game, sigma: float, draws: int) -> tuple[np.ndarray, boo
     high = np.fmax(np.fmax.reduce(known, axis), np.fmax.reduce(cases, axis))
     if is_table:
         scale = pd.DataFrame(known).std(ddof=0).fillna(0).to_numpy(copy=True)
-        scale[list(game.model.categories)] = 0
+        scale[list(game.model.feeder.categories)] = 0
     else:
-        scale = np.asarray(0 if len(game.model.code_columns) else high - low)
+        scale = np.asarray(0 if len(game.model.feeder.code_columns) else high - low)
 
     shape = (draws, *cases.shape[1:])
     noise = np.concatenate(

@@ -89,7 +89,7 @@ class Game:
     @property
     def shared_rows(self) -> int:
         """The model rows that count towards no one case: checks, and references on their own."""
-        return self.model.rows_called - int(self.evaluations.sum())
+        return self.model.feeder.rows_called - int(self.evaluations.sum())
 
     def in_standard_order(self) -> None:
         """Number the columns of a table so that how x was arranged has no effect on sampling."""
@@ -160,7 +160,7 @@ class Game:
         materials = Materials(
             x=self.x,
             background=lambda: self.required_background(f"The {baseline!r} baseline"),
-            categories=lambda: self.model.categories,
+            categories=lambda: self.model.feeder.categories,
             rng=self.rng,
             references=REFERENCES
             if references is None

@@ -45,7 +45,7 @@ def needs_gradient(game: Game) -> str | None:
             f"Gradient methods need a torch module, and a {type(game.classifier.model).__name__} "
             "has no gradient. Use a removal method, such as shapley, lime or occlusion."
         )
-    if game.model.needs_integers:
+    if game.model.feeder.needs_integers:
         return (
             "The model takes whole numbers, as an embedding does, and they have no gradient. "
             "Use a removal method, such as shapley, lime or occlusion."
@@ -130,7 +130,7 @@ def _steps_with_no_gradient(game: Game) -> set[str]:
     case = game.cases[:1].clone().requires_grad_().clone()
     with _GradientStops() as stops:
         game.model.caller(case)
-    game.model.rows_called += 1
+    game.model.feeder.rows_called += 1
     return stops.names
 
 

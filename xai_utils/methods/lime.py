@@ -90,7 +90,7 @@ class _LimeTable:
         background = game.required_background("lime_tabular's neighbourhood")
         both = np.concatenate([game.x, background])[:, np.argsort(game.units)]
         self.levels = {}
-        for column in game.model.categories:
+        for column in game.model.feeder.categories:
             unit = int(game.units[column])
             self.levels[unit], both[:, unit] = np.unique(both[:, unit], return_inverse=True)
         if np.isnan(both).any():

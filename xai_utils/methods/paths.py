@@ -30,6 +30,10 @@ FIRST_STEPS_OF_MANY = 16  # the errors of many paths average out
 FEWEST_STEPS = 2
 MOST_STEPS = 2**13
 MOST_GAUSS_STEPS = 2**11  # Gauss's nodes take seconds to find beyond this
+# A ReLU's corner costs an error that does not shrink with the change in score. So where a budget
+# forbids more steps, a change below SMALL_CHANGE may miss by up to LENIENCE times the tolerance.
+SMALL_CHANGE = 0.4
+LENIENCE = 4
 ROUNDING = 1e-5  # of a score, relative to its size
 
 
@@ -49,11 +53,12 @@ def integrated_gradients(
     values = _integrated(game, np.arange(len(game)), steps, rule)
     check_gradient_reaches_all(game, values)
 
-    missing = _missing_their_sum(game, values, base, tolerance)
-    while len(missing) and budget is None and steps < MOST_STEPS:
+    can_refine = budget is None
+    missing = _missing_their_sum(game, values, base, tolerance, can_refine)
+    while len(missing) and can_refine and steps < MOST_STEPS:
         steps *= 2
         values[missing] = _integrated(game, missing, steps, "riemann_middle")
-        missing = _missing_their_sum(game, values, base, tolerance)
+        missing = _missing_their_sum(game, values, base, tolerance, can_refine)
     if len(missing):
         case = missing[0]
         raise ValueError(
@@ -88,7 +93,7 @@ def _integrated(game: Game, cases: np.ndarray, steps: int, rule: str) -> np.ndar
 
 
 def _missing_their_sum(
-    game: Game, values: np.ndarray, base: np.ndarray, tolerance: float
+    game: Game, values: np.ndarray, base: np.ndarray, tolerance: float, can_refine: bool
 ) -> np.ndarray:
     """Where large values cancel to almost no change, the error is set against their own size."""
     if tolerance == math.inf:
@@ -96,6 +101,8 @@ def _missing_their_sum(
     values = values.reshape(len(game), -1)
     change = game.full - base
     size = np.maximum(np.abs(change), np.linalg.norm(values, axis=1))
+    if not can_refine:
+        size = np.maximum(size, np.minimum(LENIENCE * size, SMALL_CHANGE))
     allowed = tolerance * size + ROUNDING * (np.abs(game.full) + np.abs(base))
     return np.flatnonzero(np.abs(values.sum(1) - change) > allowed)
 

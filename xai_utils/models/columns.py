@@ -83,7 +83,10 @@ def _codes(levels: pd.Index) -> np.ndarray:
     hashes = pd.util.hash_array(np.array([str(value) for value in values], object))
     codes = (hashes >> (64 - HASH_BITS)).astype(np.float64)
     for position, value in enumerate(values):
-        if isinstance(value, int | float | np.number | np.bool_) and abs(float(value)) < LARGEST_EXACT_INTEGER:
+        if (
+            isinstance(value, int | float | np.number | np.bool_)
+            and abs(float(value)) < LARGEST_EXACT_INTEGER
+        ):
             codes[position] = value
     codes[pd.isna(values)] = np.nan
     return codes

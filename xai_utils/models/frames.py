@@ -247,9 +247,11 @@ def _is_polars(x: object) -> TypeGuard["polars.DataFrame"]:
 
 
 def _from_polars(frame: "polars.DataFrame") -> pd.DataFrame:
-    """Integers with gaps stay integers, where `to_pandas` alone would make them floats."""
+    """In polars any column may have gaps, so integers and booleans take pandas' types that may."""
     converted = frame.to_pandas()
     for column in frame.iter_columns():
-        if column.dtype.is_integer() and column.has_nulls():
+        if column.dtype.is_integer():
             converted[column.name] = pd.array(column.to_list(), str(column.dtype))
+        elif column.dtype == sys.modules["polars"].Boolean:
+            converted[column.name] = pd.array(column.to_list(), "boolean")
     return converted

@@ -26,8 +26,7 @@ def plot_explanation(
     if kind == "waterfall":
         _check_waterfall(shown)
     theirs = to_shap(shown[:])
-    if kind == "dependence":
-        theirs = theirs[:, _column_position(theirs, column)]
+    position = _column_position(theirs, column) if kind == "dependence" else None
     _make_printable(theirs)
     values = f"{title(why.method)} value"
 
@@ -41,7 +40,7 @@ def plot_explanation(
     elif kind == "waterfall":
         shap.plots.waterfall(theirs[0], show=False)
     else:
-        shap.plots.scatter(theirs, ax=figure.add_subplot(), show=False)
+        shap.plots.scatter(theirs[:, position], ax=figure.add_subplot(), show=False)
         figure.axes[0].set_ylabel(values)
 
     heading = f"{values}s for the {shown.subject(int(shown.target[0]))}"
@@ -95,11 +94,7 @@ def _column_position(theirs: shap.Explanation, column: str | int | None) -> int:
 
 def _make_printable(theirs: shap.Explanation) -> None:
     """In place. A reader's names and categories stay text, and start no formula."""
-    names = theirs.feature_names
-    if isinstance(names, str):
-        theirs.feature_names = text(names, NAME_WIDTH)
-    else:
-        theirs.feature_names = [text(name, NAME_WIDTH) for name in names]
+    theirs.feature_names = [text(name, NAME_WIDTH) for name in theirs.feature_names]
     if theirs.data is not None and theirs.data.dtype == object:
         printable = np.vectorize(_printable, otypes=[object])
         theirs.data = printable(theirs.data)

@@ -32,7 +32,7 @@ class Teacher:
         self.game = game = Game(model, x, setup)
         if game.output == "value":
             raise ValueError("A learned explainer needs a classifier, not a regression.")
-        if game.model.categories or np.isnan(game.x).any():
+        if game.model.feeder.categories or np.isnan(game.x).any():
             raise ValueError("A learned explainer needs numbers: x has categories or gaps.")
         is_fixed = isinstance(game.removal, References)
         if not is_fixed or setup.baseline_name in ("donor", "marginal"):

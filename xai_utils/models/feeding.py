@@ -1,0 +1,106 @@
+"""Giving a model rows of floats in the types that its owner would, integers above all.
+
+A mean or a noisy copy has fractions where x has integers. Most models do not mind. One that reads
+those integers as codes does, and is found by asking it both ways.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from xai_utils._support.types import Cases
+from xai_utils.models.calling import Caller, as_scores
+from xai_utils.models.frames import codec_for
+from xai_utils.models.repeating import nearly_equal
+
+PROBED_CASES = 32  # that are scored with integers as floats, to see whether the model minds
+NO_COLUMNS = np.zeros(0, int)
+
+
+class Feeder:
+    """Encodes some cases, and calls the model on any rows of their shape. Use within `frozen`."""
+
+    def __init__(self, caller: Caller, x: Cases, may_return_integers: bool) -> None:
+        self.caller = caller
+        self.is_module = caller.module is not None
+        self.may_return_integers = may_return_integers
+        self.rows_called = 0
+        self.codec = codec_for(x, caller.estimator, needs_numbers=self.is_module)
+        self.x = self.codec.encode(x)
+        if self.is_module and np.isnan(self.x).any():
+            raise ValueError(f"x holds NaN, first in case {np.argwhere(np.isnan(self.x))[0, 0]}.")
+        # A module gets floats, which have gradients, unless it minds, as an embedding does.
+        self.needs_integers = self.is_module and len(self.code_columns) > 0
+
+    def tensor(self, rows: np.ndarray | Tensor) -> Tensor:
+        """Rows in the type, and on the device, that they are masked in."""
+        if isinstance(rows, np.ndarray):
+            rows = torch.from_numpy(np.require(rows, requirements=["C", "W"]))
+        return rows.to(self.caller.device, None if self.needs_integers else self.caller.dtype)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        """The model's output as it is, (rows, outputs)."""
+        if self.is_module and not self.needs_integers:
+            return self._call(rows, len(rows))
+        array = rows.cpu().numpy()
+        return self._call_decoded(array, self._harmless_misfits(array))
+
+    def _call(self, batch: object, rows: int) -> Tensor:
+        self.rows_called += rows
+        return as_scores(self.caller(batch), rows, self.may_return_integers)
+
+    def _call_decoded(self, rows: np.ndarray, as_floats: np.ndarray) -> Tensor:
+        batch = self.codec.decode(rows, as_floats)
+        if self.is_module:
+            dtype = self.caller.dtype if len(as_floats) else None
+            batch = torch.tensor(batch, dtype=dtype, device=self.caller.device)
+        return self._call(batch, len(rows))
+
+    def _harmless_misfits(self, rows: np.ndarray) -> np.ndarray:
+        """The integer columns that must be floats to hold these rows, if the model allows that."""
+        misfits = self.codec.misfits(rows)
+        refused = np.intersect1d(misfits, self.code_columns) if len(misfits) else NO_COLUMNS
+        if not len(refused):
+            return misfits
+        what = "x"
+        if self.codec.names and self.codec.has_column_types:
+            what = f"column {self.codec.names[refused[0]]!r}"
+        raise ValueError(
+            f"The model takes {what} only as whole numbers, but the baseline puts fractions or "
+            "gaps there. Use baseline='marginal' or 'donor' with a background like x, or a case "
+            "of your own."
+        )
+
+    @cached_property
+    def code_columns(self) -> np.ndarray:
+        """The integer columns for which the model gives another answer once they are floats."""
+        integers = self.codec.integer_columns
+        with self.caller.frozen():
+            expected = self._attempt(NO_COLUMNS) if len(integers) else None
+            if expected is None or not self._minds_floats(integers, expected):
+                return NO_COLUMNS
+            codes = [j for j in integers if self._minds_floats(np.array([j]), expected)]
+        return np.array(codes, int)
+
+    def _minds_floats(self, columns: np.ndarray, expected: Tensor) -> bool:
+        returned = self._attempt(columns)
+        return returned is None or not nearly_equal(returned, expected)
+
+    def _attempt(self, as_floats: np.ndarray) -> Tensor | None:
+        """The output on a few cases, or None if the model refuses, with whatever error."""
+        try:
+            return self._call_decoded(self.x[:PROBED_CASES].copy(), as_floats)
+        except Exception:
+            return None
+
+    @cached_property
+    def categories(self) -> dict[int, float]:
+        """The columns of a table that have no mean, each with its stand-in for zero."""
+        if self.x.ndim != 2:
+            return {}
+        codes = self.code_columns
+        if len(codes) and not self.codec.has_column_types:
+            codes = np.arange(self.x.shape[1])
+        return dict.fromkeys(codes.tolist(), 0.0) | self.codec.categories
