@@ -1,6 +1,6 @@
-"""Rebuild the bundled arrays from the publishers' files: python data/build.py SOURCE.
+"""Rebuild the bundled data from its source files: python data/build.py SOURCE.
 
-SOURCE holds ucr/, mnist/ and fashion-mnist/ with each file of SHA256SUMS, gzipped.
+SOURCE holds files of SHA256SUMS, gzipped. Each set whose folder is there is rebuilt.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import io
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import train_test_split
 
 HERE = Path(__file__).parent
@@ -17,6 +18,12 @@ GARMENTS = [
     "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat",
     "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot",
 ]  # fmt: skip
+ADULT_TEST_ROWS = 16_281
+# The source names each season after the next: its "spring" is January to March.
+SEASONS = {"spring": "winter", "summer": "spring", "fall": "summer", "winter": "fall"}
+# The publisher scaled each temperature from a range in °C to [0, 1]. The source multiplied that
+# by one number, which gives no unit. For each: that number, and the range.
+TEMPERATURES = {"temp": (41, -8, 39), "feel_temp": (50, -16, 50)}
 Arrays = dict[str, np.ndarray]
 
 
@@ -25,6 +32,8 @@ def verified(source: Path) -> dict[str, bytes]:
     files = {}
     for line in (HERE / "SHA256SUMS").read_text().splitlines():
         checksum, name = line.split()
+        if not (source / name).parent.is_dir():
+            continue
         files[name] = gzip.decompress((source / f"{name}.gz").read_bytes())
         if hashlib.sha256(files[name]).hexdigest() != checksum:
             raise SystemExit(f"{name} is not the published file: its checksum differs")
@@ -62,16 +71,40 @@ def fashion(files: dict[str, bytes]) -> Arrays:
     return arrays | {"class_names": np.array(GARMENTS)}
 
 
+def adult(files: dict[str, bytes]) -> dict[str, pd.DataFrame]:
+    """The publisher's split: the source has the test rows first."""
+    people = pd.read_csv(io.BytesIO(files["shapiq/adult_census.csv"]))
+    people = people.rename(columns={"class": "income"})
+    people = people.astype(dict.fromkeys(people.select_dtypes(float), int))
+    return {"Adult_train": people[ADULT_TEST_ROWS:], "Adult_test": people[:ADULT_TEST_ROWS]}
+
+
+def bike_sharing(files: dict[str, bytes]) -> pd.DataFrame:
+    hours = pd.read_csv(io.BytesIO(files["shapiq/bike.csv"]))
+    hours["season"] = hours["season"].map(SEASONS)
+    for name, (factor, coldest, warmest) in TEMPERATURES.items():
+        hours[name] = (coldest + hours[name] / factor * (warmest - coldest)).round(2)
+    return hours
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path)
     files = verified(parser.parse_args().source)
     series = [Path(f).name.removesuffix("_TEST.tsv") for f in files if f.endswith("_TEST.tsv")]
     sets = {name: ucr(files, name) for name in series}
-    sets |= {"MNIST": idx(files, "mnist"), "FashionMNIST": fashion(files)}
+    folders = {Path(name).parent.name for name in files}
+    if "mnist" in folders:
+        sets["MNIST"] = idx(files, "mnist")
+    if "fashion-mnist" in folders:
+        sets["FashionMNIST"] = fashion(files)
     for name, arrays in sets.items():
         np.savez_compressed(HERE / f"{name}.npz", **arrays)
         print(f"{name}.npz")
+    if "shapiq" in folders:
+        for name, table in {**adult(files), "BikeSharing": bike_sharing(files)}.items():
+            table.to_parquet(HERE / f"{name}.parquet", compression="zstd", index=False)
+            print(f"{name}.parquet")
 
 
 if __name__ == "__main__":

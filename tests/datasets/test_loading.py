@@ -1,16 +1,15 @@
+"""Bundled sets, the archives, and sources that are none."""
+
+import gzip
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import xai_utils as xai
-
-CLEAN = "-1\t0.5\t1.25\t2\n1\t3\t4.5\t5\n"
-
-
-def pair(folder, train, test=None, suffix=".tsv"):
-    for split, text in (("TRAIN", train), ("TEST", test or train)):
-        (folder / f"Set_{split}{suffix}").write_bytes(text.encode())
-    return xai.load(folder / f"Set_TRAIN{suffix}")
 
 
 @pytest.mark.parametrize(
@@ -24,6 +23,7 @@ def pair(folder, train, test=None, suffix=".tsv"):
         ("breast_cancer", (364, 91, 114), (30,), 2),
         ("mnist", (60_000, 0, 10_000), (1, 28, 28), 10),
         ("Fashion-MNIST", (20_000, 10_000, 10_000), (1, 28, 28), 10),
+        ("adult", (32_561, 0, 16_281), (108,), 2),
         ("BasicMotions", (40, 0, 40), (6, 100), 4),  # these two come with aeon
         ("JapaneseVowels", (270, 0, 370), (12, 29), 9),
     ],
@@ -43,95 +43,106 @@ def test_known_values():
     assert melbourne.gaps + melbourne.padding == 253
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN,
-        CLEAN.replace("\t", ","),
-        CLEAN.replace("\t", "   "),
-        CLEAN.replace("\t", ";").replace(".", ","),
-        "\ufeff" + CLEAN.replace("\n", "\r\n\r\n"),
-        "Engine noise\n\t\t\t\nlabel\tt1\tt2\tt3\n" + CLEAN,
-        "label\t0\t1\t2\n" + CLEAN,
-        CLEAN.replace("\n", "\t\n"),
-        "-1.0000000e+00 0.5 1.25 2\n1.0000000e+00 3 4.5 5\n",
-    ],
-)
-def test_files_as_people_save_them(tmp_path, text):
-    data = pair(tmp_path, text)
-    assert data.x_train[:, 0].tolist() == [[0.5, 1.25, 2], [3, 4.5, 5]]
-    assert (data.y_train.tolist(), data.class_names) == ([0, 1], ["-1", "1"])
+def test_adult_has_the_publishers_split_and_gaps():
+    adult = xai.load("Adult")
+    assert (adult.y_train.sum(), adult.y_test.sum()) == (7841, 3846)
+    assert adult.table.train.iloc[0, :3].tolist() == [39, "State-gov", 77516]
+    assert len(adult.table.train.dropna()) == 30_162
+    assert len(adult.table.names) == 14
 
 
-@pytest.mark.parametrize("names", [["-1", "1", "5"], ["1", "2", "10"], ["cat", "dog", "eel"]])
-def test_one_label_mapping_when_the_test_file_lacks_a_class(tmp_path, names):
-    lines = [f"{name}\t1.5\t2\n" for name in names]
-    data = pair(tmp_path, "".join(lines[::-1]), lines[2] + lines[1])
-    assert (data.y_train.tolist(), data.y_test.tolist()) == ([2, 1, 0], [2, 1])
-    assert data.class_names == names
-
-
-def test_padding_and_gaps_are_told_apart(tmp_path):
-    data = pair(tmp_path, "a,1,2,NaN\nb,1,NaN,3\n", "a,4\nb,NaN,5,6\n")
-    assert data.x_train[:, 0].tolist() == [[1, 2, 0], [1, 2, 3]]
-    assert data.x_test[:, 0].tolist() == [[4, 0, 0], [5, 5, 6]]
-    assert (data.gaps, data.padding) == (2, 3)
-
-
-def test_arff_and_npz(tmp_path):
-    arff = "@relation r\n@attribute a numeric\n@attribute b numeric\n@attribute c {x,y}\n@data\n"
-    assert pair(tmp_path, arff + "1,2,y\n3,4,x\n", suffix=".arff").y_test.tolist() == [1, 0]
-    images = np.full((2, 3, 4, 4), 51, np.uint8)
-    np.savez(
-        tmp_path / "own.npz", X_train=images, y_train=["b", "a"], X_test=images, y_test=["a", "a"]
-    )
-    data = xai.load(tmp_path / "own.npz")
-    assert_allclose(data.x_train, 0.2)
-    assert (data.kind, data.y_train.tolist()) == ("image", [1, 0])
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (CLEAN + "1\t2\toops\t3\n", "line 3.*oops"),
-        ("1\t1,250\t2\n2\t3\t4\n", "decimals or thousands"),
-        ("1\t2\t3\n1\t4\t5\n", "one class"),
-        (CLEAN + "1\tinf\t2\t3\n", "infinity"),
-        (CLEAN + "\t1\t2\t3\n", "without a label"),
-        ("\n", "holds no series"),
-    ],
-)
-def test_bad_files_name_their_cause(tmp_path, text, message):
-    with pytest.raises(ValueError, match=message):
-        pair(tmp_path, text)
+def test_bike_sharing_is_a_regression_in_real_seasons_and_degrees():
+    bikes = xai.load("bike_sharing")
+    assert (bikes.task, bikes.class_names, bikes.y_train.dtype) == ("regression", [], np.float64)
+    assert bikes.y_train.sum() + bikes.y_test.sum() == 3_292_679
+    hours = bikes.table.train
+    assert set(hours.season[hours.month == 1]) == {"winter"}
+    assert hours.groupby("season").temp.mean().idxmax() == "summer"
+    assert hours.temp.min() < 0
 
 
 def test_bad_sources(tmp_path):
     with pytest.raises(ValueError, match="Did you mean 'FordA'"):
         xai.load("FordAA")
-    (tmp_path / "Set_TRAIN.tsv").write_text(CLEAN)
+    (tmp_path / "Set_TRAIN.tsv").write_text("1\t2\t3\n2\t4\t5\n")
     with pytest.raises(FileNotFoundError, match="Set_TEST"):
         xai.load(tmp_path / "Set_TRAIN.tsv")
-    np.savez(tmp_path / "pickled.npz", x_train=np.array([{}]))
-    with pytest.raises(ValueError, match="plain arrays"):
-        xai.load(tmp_path / "pickled.npz")
 
 
-def test_a_failed_download_says_what_to_do(monkeypatch):
-    def offline(*args):
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"seperator": ";"}, "Did you mean 'separator'"),
+        ({"separator": ";;"}, "one character"),
+        ({"header": -1}, "at least 0"),
+        ({"decimal": ","}, "does not apply"),
+        ({"label": "y"}, "Only a table"),
+        ({"task": "regression"}, "is a classification"),
+    ],
+)
+def test_no_option_is_passed_over(options, message):
+    with pytest.raises(ValueError, match=message):
+        xai.load("Earthquakes", **options)
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.npz", "a.csv.gz"])
+def test_a_file_that_is_not_what_its_name_says(load_text, name):
+    with pytest.raises(ValueError, match=f"{name} cannot be"):
+        load_text("x,label\n1,a\n", name=name)
+
+
+def test_the_size_limit_counts_unpacked_bytes(load_text, monkeypatch):
+    monkeypatch.setattr("xai_utils.datasets.files.MAX_TABLE_BYTES", 1000)
+    with pytest.raises(ValueError, match="unpacks to more than the limit"):
+        load_text(gzip.compress(b"1,a\n" * 1000), name="a.csv.gz")
+
+
+WHOLE = "@classLabel true p q\n@data\n1,2:p\n3,4:q\n"
+
+
+def write_pair(folder, test=WHOLE):
+    folder.mkdir(parents=True)
+    (folder / f"{folder.name}_TRAIN.ts").write_text(WHOLE)
+    (folder / f"{folder.name}_TEST.ts").write_text(test)
+
+
+@pytest.fixture
+def downloads(monkeypatch):
+    """The names that a stand-in for aeon was asked to download."""
+    asked = []
+
+    def download(name, split, folder):
+        asked.append(name)
+        write_pair(Path(folder, name))
+
+    monkeypatch.setattr("aeon.datasets.load_classification", download)
+    return asked
+
+
+def test_a_set_of_a_later_archive_is_downloaded_once(downloads):
+    assert xai.load("keraal ctk").name == xai.load("KERAAL-CTK").name == "KERAAL-CTK"
+    assert downloads == ["KERAAL-CTK"]
+
+
+def test_a_copy_that_was_cut_short_is_downloaded_again(downloads, tmp_path):
+    write_pair(tmp_path / "cache" / "archive" / "FordB", WHOLE[:-4])
+    assert xai.load("FordB").x_test.tolist() == [[[1, 2]], [[3, 4]]]
+    assert downloads == ["FordB"]
+
+
+def test_a_failed_download_leaves_nothing_and_says_what_to_do(monkeypatch, tmp_path):
+    def interrupted(name, split, folder):
+        write_pair(Path(folder, name))
         raise OSError("no route")
 
-    monkeypatch.setattr("aeon.datasets.load_classification", offline)
+    monkeypatch.setattr("aeon.datasets.load_classification", interrupted)
     with pytest.raises(ConnectionError, match="FordB_TRAIN"):
         xai.load("fordb")
+    assert not list((tmp_path / "cache" / "archive").iterdir())
 
 
-def test_images_with_their_channels_last_or_none(tmp_path, rng):
-    x, y = rng.random((4, 8, 8, 3), np.float32), np.array([[0], [1], [0], [1]])
-    np.savez(tmp_path / "last.npz", x_train=x, y_train=y, x_test=x, y_test=y)
-    data = xai.load(tmp_path / "last.npz")
-    np.testing.assert_array_equal(data.x_test, x.transpose(0, 3, 1, 2))
-    assert data.y_test.tolist() == [0, 1, 0, 1]
-    np.savez(tmp_path / "none.npz", x_train=x[..., 0], y_train=y, x_test=x[..., 0], y_test=y)
-    with pytest.raises(ValueError, match="could be grey images or series"):
-        xai.load(tmp_path / "none.npz")
+@pytest.mark.slow
+def test_loading_a_file_does_not_import_torch(tmp_path):
+    (tmp_path / "a.csv").write_text("x,label\n" + "1,a\n2,b\n" * 4)
+    code = "import sys, xai_utils as xai; xai.load(sys.argv[1]); sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, tmp_path / "a.csv"], check=True)

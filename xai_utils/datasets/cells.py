@@ -1,116 +1,243 @@
-"""A CSV, TSV or xlsx file as cells of text under their header, indexed by line number."""
+"""A table's file as cells under their header, indexed by file and line."""
 
-import csv
-import zipfile
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice, zip_longest
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from xai_utils._support.checks import GIB, check_choice, check_size
+from xai_utils._support.checks import check_choice, check_size
+from xai_utils.datasets.files import MAX_TABLE_BYTES
+from xai_utils.datasets.grids import TOP_ROWS, Grid, Row
+from xai_utils.datasets.marks import plain
+from xai_utils.datasets.numerals import is_numeral
+from xai_utils.datasets.options import ReadOptions, spelt
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 USUAL_LABELS = ("label", "class", "target", "y")
-MAX_BYTES, MAX_COLUMNS = GIB // 4, 4096
-AS_TEXT = {"header": None, "dtype": str, "na_filter": False, "engine": "openpyxl"}
-Rows = Iterator[tuple[int, list[str]]]
+MAX_COLUMNS = 4096
+NAMES_SHOWN = 30
+BYTES_A_CELL = 8
 
 
-def plain(text: str) -> str:
-    """Without letter case or stray spaces."""
-    return " ".join(text.split()).casefold()
+class NoLabelError(ValueError):
+    """The file lacks the label's column."""
 
 
-def read_sheet(path: Path, label: str | None) -> tuple[pd.DataFrame, str]:
-    """The cells, and the label column's name as the file spells it.
+@dataclass(frozen=True)
+class Cells:
+    frame: pd.DataFrame
+    label: str  # as the file spells it
+    notes: list[str]
+    typed: bool = False  # whether the file states the type of each column; if not, all are text
+    separator: str | None = None  # None for a workbook
 
-    The header is the fullest early row that names the label, so it also settles the separator or
-    the sheet, and a title above it does no harm.
-    """
-    wanted = {plain(label)} if label else set(USUAL_LABELS)
+
+def file_index(file: str, numbers: Sequence[int] | np.ndarray, unit: str = "line") -> pd.Index:
+    return pd.MultiIndex.from_product([[file], numbers], names=["file", unit])
+
+
+def counted(what: str, lines: Sequence[int]) -> list[str]:
+    """A note on some rows, or none if there are none."""
+    if len(lines) == 0:
+        return []
+    return [f"{what}: {len(lines)} (the first is line {lines[0]})."]
+
+
+def counts_up(names: Iterable[str]) -> bool:
+    """Whether these are 0, 1, 2, ... or 1, 2, 3, ..., as numbered columns are."""
+    given = list(names)
+    runs = ([str(start + step) for step in range(len(given))] for start in (0, 1))
+    return len(given) > 1 and given in runs
+
+
+def find_column(file: str, wanted: str, names: Sequence[str]) -> str:
+    """The column of this name, in any letter case."""
+    if wanted in names:
+        return wanted
+    matches = [name for name in names if plain(name) == plain(wanted)]
+    if len(matches) == 1:
+        return matches[0]
+    return check_choice(f"column of {file}:", wanted, names)
+
+
+def find_label(file: str, label: str | None, names: Sequence[str]) -> str:
+    """The column named `label`, or else the only one with a name that labels usually have."""
+    hint = f"If the file has no header, pass {spelt('header', 0)}: its columns are then 1, 2, ..."
+    if label is not None:
+        try:
+            return find_column(file, label, names)
+        except ValueError as error:
+            raise NoLabelError(f"{error} {hint}") from None
+    usual = [name for name in names if plain(name) in USUAL_LABELS]
+    if len(usual) > 1:
+        raise ValueError(
+            f"Both {usual[0]!r} and {usual[1]!r} could be the label of {file}: say which, as in "
+            f"{spelt('label', usual[0])}."
+        )
+    if not usual:
+        raise NoLabelError(
+            f"Say which column of {file} is the label, as in {spelt('label', names[-1])}. "
+            f"It has: {', '.join(names[:NAMES_SHOWN])}. {hint}"
+        )
+    return usual[0]
+
+
+def check_names(file: str, names: Sequence[str]) -> None:
+    if len(names) > MAX_COLUMNS:
+        raise ValueError(f"{file} has {len(names)} columns; the limit is {MAX_COLUMNS}.")
+    index = pd.Index(names)
+    if index.has_duplicates:
+        twice = index[index.duplicated()][0]
+        raise ValueError(f"{file} has two columns named {twice!r}: rename one.")
+
+
+def parquet_cells(path: Path, label: str | None) -> Cells:
+    """The columns with the types that the file gives them. Rows are numbered from 1."""
+    import pyarrow
+    import pyarrow.parquet
+
     try:
-        readings = [(list(islice(rows, 50)), rows) for rows in _readings(path)]
-        found = [
-            (sum(map(bool, row)), -number, -at)
-            for number, (top, _) in enumerate(readings)
-            for at, (_, row) in enumerate(top)
-            if wanted & set(map(plain, row))
-        ]
-        if not found or max(found)[0] < 2:
-            raise _no_label(path, label, [row for top, _ in readings for _, row in top[:5]])
-        _, number, at = max(found)
-        top, rest = readings[-number]
-        line, header = top[-at]
-        if "" in header and path.suffix.lower() == ".xlsx":
-            header = _with_formulas(path, -number, line, header)
-        cells = _under(path, header, chain(top[1 - at :], rest))
-    except UnicodeDecodeError:
-        raise ValueError(f"{path.name} is not UTF-8 text: save it as 'CSV UTF-8'.") from None
-    except (csv.Error, zipfile.BadZipFile, KeyError) as error:
-        raise ValueError(f"{path.name} cannot be read as a table: {error}") from error
-    names = [label] if label in cells else [name for name in cells if plain(name) in wanted]
-    if len(names) > 1:
-        raise ValueError(f"Both {names[0]!r} and {names[1]!r} could be the label: say which.")
-    return cells, str(names[0])
+        about = pyarrow.parquet.read_metadata(path)
+        groups = [about.row_group(number) for number in range(about.num_row_groups)]
+        check_size(path.name, sum(group.total_byte_size for group in groups), MAX_TABLE_BYTES)
+        check_size(path.name, BYTES_A_CELL * about.num_rows * about.num_columns)
+        frame = pd.read_parquet(path)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise ValueError(f"{path.name} cannot be read as Parquet: {error}") from error
+    new_names = [name for name in frame.index.names if name is not None and name not in frame]
+    if new_names:
+        frame = frame.reset_index(new_names)
+    names = [str(name) for name in frame.columns]
+    check_names(path.name, names)
+    if frame.empty:
+        raise ValueError(f"{path.name} has no rows.")
+    frame.columns = pd.Index(names)
+    frame.index = file_index(path.name, np.arange(1, len(frame) + 1), "row")
+    return Cells(frame, find_label(path.name, label, names), [], typed=True)
 
 
-def _readings(path: Path) -> list[Rows]:
-    """The rows of each sheet, or those of the text under each separator."""
-    if path.suffix.lower() == ".xlsx":
-        with zipfile.ZipFile(path) as archive:
-            check_size(path.name, sum(member.file_size for member in archive.infolist()), MAX_BYTES)
-        sheets = pd.read_excel(path, None, **AS_TEXT)
-        return [_filled(enumerate(sheet.to_numpy().tolist(), 1)) for sheet in sheets.values()]
-    check_size(path.name, path.stat().st_size, MAX_BYTES)
-    return [_filled(_split(path, separator)) for separator in "\t;,|"]
+def grid_cells(file: str, grids: list[Grid], label: str | None, options: ReadOptions) -> Cells:
+    """The cells of the grid whose header names the label."""
+    grid, header = _choose(file, grids, label, options.header)
+    names = _names(header)
+    check_names(file, names)
+    label = find_label(file, label, names)
+    rows = grid.read_all()
+    above = [row for row in rows if row.line < header.line]
+    below = [row for row in rows if row.line > header.line]
+    if options.header is None:
+        _check_header(file, header, names.index(label), above, below)
+    notes = grid.notes + counted("Lines above the header, left out", [row.line for row in above])
+    if options.footer:
+        notes += counted("Last rows left out", [row.line for row in below[-options.footer :]])
+        below = below[: -options.footer]
+    frame, left_out = _under(grid, header, names, below)
+    return Cells(frame, label, notes + left_out, separator=grid.separator)
 
 
-def _with_formulas(path: Path, sheet: int, line: int, header: list[str]) -> list[str]:
-    """A script that writes the name "=1+1" stores it as a formula, which has no value."""
-    rows = pd.read_excel(path, sheet, nrows=line, engine_kwargs={"data_only": False}, **AS_TEXT)
-    return [a or b.strip() for a, b in zip_longest(header, rows.iloc[line - 1], fillvalue="")]
+def _choose(file: str, grids: list[Grid], label: str | None, line: int | None) -> tuple[Grid, Row]:
+    """The header settles the separator or the sheet: it is the first wide row to name the label."""
+    wanted = {plain(label)} if label else set(USUAL_LABELS)
+    offers = [(grid, _possible_headers(grid, line)) for grid in grids]
+    offers = [(grid, rows) for grid, rows in offers if rows]
+    if not offers:
+        raise ValueError(
+            f"{file} holds no table: it needs a header and two columns or more. If it has them, "
+            f"name the header's line, as in {spelt('header', 1)}, or the separator, as in "
+            f"{spelt('separator', ':')}."
+        )
+    found = []
+    for grid, rows in offers:
+        naming = [row for row in rows if wanted & set(map(plain, row.cells))]
+        if naming:
+            found.append((grid, naming[0]))
+    if not found:
+        grid, rows = offers[0]
+        return grid, rows[0]
+    sheets = [grid.sheet for grid, _ in found if grid.sheet is not None]
+    if len(sheets) > 1:
+        raise ValueError(
+            f"The sheets {sheets[0]!r} and {sheets[1]!r} of {file} both name the label: say "
+            f"which, as in {spelt('sheet', sheets[0])}."
+        )
+    return found[0]
 
 
-def _split(path: Path, separator: str) -> Rows:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = csv.reader(file, delimiter=separator, skipinitialspace=True)
-        yield from ((rows.line_num, row) for row in rows)
+def _possible_headers(grid: Grid, line: int | None) -> list[Row]:
+    if not grid.top:
+        return []
+    if line == 0:
+        width = max(len(row.cells) for row in grid.top)
+        return [Row(0, [str(number) for number in range(1, width + 1)])]
+    if line is not None:
+        return [row for row in grid.read_all() if row.line == line]
+    least = max(2, max(len(row.filled) for row in grid.top) / 2)
+    return [row for row in grid.top if len(row.filled) >= least]
 
 
-def _filled(rows: Iterable[tuple[int, list[str]]]) -> Rows:
-    stripped = ((line, [cell.strip() for cell in row]) for line, row in rows)
-    return ((line, row) for line, row in stripped if any(row))
+def _names(header: Row) -> list[str]:
+    names = [cell.strip() for cell in header.cells]
+    while not names[-1]:
+        names.pop()
+    return [name or f"Unnamed: {column}" for column, name in enumerate(names)]
 
 
-def _no_label(path: Path, label: str | None, rows: list[list[str]]) -> ValueError:
-    header = max(rows, key=lambda row: sum(any(map(str.isalpha, c)) for c in row), default=[])
-    if len(header) < 2:
-        return ValueError(f"{path.name} holds no table: it needs a header and two columns or more.")
-    if label:
-        check_choice(f"label column of {path.name}:", label, header)
-    shown = ", ".join(header[:30])
-    return ValueError(f"Say which column of {path.name} is the label (--label). It has: {shown}.")
+def _check_header(file: str, header: Row, label: int, above: list[Row], below: list[Row]) -> None:
+    """Stop if the header, or a full row above it, could be a case."""
+    sample = [row for row in below[:TOP_ROWS] if row.cells != header.cells]
+    seen = {(column, cell) for row in sample for column, cell in enumerate(row.cells) if cell}
+
+    def holds_values(row: Row) -> bool:
+        numerals = [cell for cell in row.filled if is_numeral(cell)]
+        recurring = seen.intersection(enumerate(row.cells))
+        return len(recurring) > 1 or (len(numerals) > 0 and not counts_up(numerals))
+
+    cases = [row for row in above if len(row.filled) >= len(header.filled) and holds_values(row)]
+    if holds_values(header):
+        others = [row for row in below if len(row.cells) > label and row.cells != header.cells]
+        if any(row.cells[label] == header.cells[label] for row in others):
+            cases.append(header)
+    if cases:
+        shown = ", ".join(cases[0].filled[:NAMES_SHOWN])
+        raise ValueError(
+            f"{file}, line {cases[0].line}: {shown!r} looks like a case, with no header above it. "
+            f"If there is no header, pass {spelt('header', 0)} and the label's column by its "
+            f"number, as in {spelt('label', str(label + 1))}. If line {header.line} is the "
+            f"header, pass {spelt('header', header.line)}."
+        )
 
 
-def _under(path: Path, header: list[str], rows: Rows) -> pd.DataFrame:
-    width = 1 + max(j for j, name in enumerate(header) if name)
-    if width > MAX_COLUMNS:
-        raise ValueError(f"{path.name} has {width} columns; the limit is {MAX_COLUMNS}.")
-    names = pd.Index([name or f"Unnamed: {j}" for j, name in enumerate(header[:width])])
-    if names.has_duplicates:
-        raise ValueError(f"{path.name} has two columns named {names[names.duplicated()][0]!r}.")
+def _under(
+    grid: Grid, header: Row, names: list[str], rows: list[Row]
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows as a frame of text, and notes on those that are no cases."""
+    width = len(names)
     kept = {}
-    for line, row in rows:
-        note = sum(map(bool, row)) == 1 and (len(row) < width or (bool(row[0]) and width > 2))
-        if note or row[:width] == header[:width]:
-            continue
-        if len(row) < width or any(row[width:]):
+    remarks = []
+    repeats = []
+    for line, cells in rows:
+        if grid.sheet is not None:  # a sheet does not store the empty cells at a row's end
+            cells = cells + [""] * (width - len(cells))
+        if cells[:width] == header.cells[:width] and not counts_up(names):
+            repeats.append(line)
+        elif len(cells) == 1:
+            remarks.append(line)
+        elif len(cells) < width or any(map(str.strip, cells[width:])):
             raise ValueError(
-                f"{path.name}, line {line}: {len(row)} cells under a header of {width}. "
-                "A separator inside a cell needs quotes around the cell."
+                f"{grid.file}, line {line}: {len(cells)} cells under a header of {width}. Each "
+                "column needs a name, and a separator inside a cell needs quotes around the cell. "
+                f"To leave out a last row, pass {spelt('footer', 1)}; if the header is not on "
+                f"line {header.line}, name its line, as in {spelt('header', line)}."
             )
-        kept[line] = row[:width]
+        else:
+            kept[line] = cells[:width]
     if not kept:
-        raise ValueError(f"{path.name} has a header, but no rows under it.")
-    return pd.DataFrame(list(kept.values()), pd.Index(kept, name="line"), names, dtype=object)
+        raise ValueError(f"{grid.file} has a header, but no rows under it.")
+    frame = pd.DataFrame(list(kept.values()), file_index(grid.file, list(kept)), names, dtype="str")
+    frame = frame.apply(lambda column: column.str.strip())
+    has_break = frame.apply(lambda column: column.str.contains("\n", regex=False)).any(axis=1)
+    notes = counted("Repeats of the header, left out", repeats)
+    notes += counted("Lines of one cell, left out as remarks", remarks)
+    notes += counted("Rows with a line break in a cell", frame.index[has_break].get_level_values(1))
+    return frame, notes

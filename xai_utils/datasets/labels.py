@@ -1,81 +1,93 @@
 """Labels: whether they are classes or a measurement, and the one mapping of classes to indices."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
 from xai_utils._support.checks import check_choice
 from xai_utils.datasets.options import TASKS, spelt
 
-FEW_CLASSES = 20  # up to so many numbers are classes, unless fractions that seldom repeat
+FEW_CLASSES = 20  # so many whole numbers are classes, wherever they lie
+FEW_FRACTIONS = 5  # and so many numbers with decimals
 CASES_A_CLASS = 2  # with fewer on average, the values do not repeat as classes do
-MOST_TO_LEAST = 4  # numbered classes are about equally common; counts and ages are not
+NUMBERS_USED = 0.5  # numbered classes use at least this share of the numbers up to the last
+MOST_TO_MEAN = 4  # and in a table they are about equally common, as counts are not
 
 
-def as_numbers(labels: pd.Series) -> pd.Series | None:
-    """The labels as numbers, if all are."""
+def _as_numbers(labels: pd.Series) -> pd.Series | None:
     numbers = pd.to_numeric(labels, errors="coerce")
     if numbers.isna().any() or numbers.dtype == bool:
         return None
     return numbers
 
 
-def find_task(name: str, labels: pd.Series, task: str | None = None) -> str:
+def find_task(
+    about: str, labels: pd.Series, task: str | None, as_text: bool = False, in_table: bool = True
+) -> str:
     """`task` if it is given, and otherwise the task that the labels surely pose."""
-    numbers = as_numbers(labels)
+    numbers = None if as_text else _as_numbers(labels)
+    if task == "regression" and (numbers is None or not np.isfinite(numbers).all()):
+        wrong = ~np.isfinite(pd.to_numeric(labels, errors="coerce").to_numpy(float))
+        value = str(labels.iloc[wrong.argmax()])
+        raise ValueError(f"A regression needs finite numbers, but {about} holds {value!r}.")
     if task is not None:
-        check_choice("task", task, TASKS)
-    if task == "regression" and numbers is None:
-        word = labels[pd.to_numeric(labels, errors="coerce").isna().idxmax()]
-        raise ValueError(f"A regression needs numbers, but {name} has the label {word!r}.")
-    if task is not None:
-        return task
-    values = labels if numbers is None else numbers
-    distinct = values.nunique()
-    repeats = len(values) >= CASES_A_CLASS * distinct
+        return check_choice("task", task, TASKS)
+
+    counts = (labels if numbers is None else numbers).value_counts()
+    repeats = counts.mean() >= CASES_A_CLASS
     if numbers is None:
-        if distinct > FEW_CLASSES and not repeats:
+        if len(counts) > FEW_CLASSES and not repeats:
             raise ValueError(
-                f"{name} has {distinct} different labels in {len(labels)} cases: that looks like "
-                f"an identifier, not a class. If they are classes, pass "
+                f"There are {len(counts)} different labels among the {len(labels)} of {about}: "
+                f"that is an identifier, not a class. Name another column as the label, or pass "
                 f"{spelt('task', 'classification')}."
             )
         return "classification"
-    whole = bool((numbers % 1 == 0).all())
-    if distinct <= 2 or (distinct <= FEW_CLASSES and (whole or repeats)):
+    if _are_classes(counts, in_table):
         return "classification"
-    if distinct > FEW_CLASSES and not whole and not _are_few_codes(numbers):
-        return "regression"
-    if whole and _are_numbered_classes(numbers):
-        return "classification"
+    is_fractional = (numbers % 1 != 0).any()
+    has_rare_values = counts.min() <= CASES_A_CLASS  # codes, such as diagnoses, all repeat
+    if is_fractional and len(counts) > FEW_CLASSES and has_rare_values:
+        return find_task(about, labels, "regression")
     raise ValueError(
-        f"The labels of {name} are {distinct} different numbers in {len(labels)} cases, from "
+        f"The {len(labels)} labels of {about} are {len(counts)} different numbers, from "
         f"{numbers.min():g} to {numbers.max():g}: they could be classes or a measurement. Pass "
         f"{spelt('task', 'classification')} or {spelt('task', 'regression')}."
     )
 
 
-def _are_few_codes(numbers: pd.Series) -> bool:
-    """Whether each value comes so often that it could be a code, such as a diagnosis."""
-    return bool(numbers.value_counts().min() > CASES_A_CLASS)
+def _are_classes(counts: pd.Series, in_table: bool) -> bool:
+    """Whether numbers, each with its count, are surely classes."""
+    values = counts.index.to_numpy(float)
+    repeats = counts.mean() >= CASES_A_CLASS
+    if len(values) <= 2:
+        return True
+    if (values % 1 != 0).any():
+        return repeats and len(values) <= FEW_FRACTIONS
+    numbered = abs(values.min()) <= 1 and len(values) >= NUMBERS_USED * values.max()
+    if len(values) <= FEW_CLASSES:
+        return repeats or numbered or not in_table
+    even = counts.max() <= MOST_TO_MEAN * counts.mean()
+    return repeats and numbered and (even or not in_table)
 
 
-def _are_numbered_classes(numbers: pd.Series) -> bool:
-    """Whether they are 0, 1, 2, ... or 1, 2, 3, ..., each about as common as the others."""
-    counts = numbers.value_counts()
-    consecutive = numbers.min() in (0, 1) and numbers.max() - numbers.min() + 1 == len(counts)
-    even = counts.max() <= MOST_TO_LEAST * counts.mean()
-    return bool(consecutive and even and counts.mean() >= CASES_A_CLASS)
-
-
-def encode(
-    name: str, labels: pd.Series, class_names: Sequence[str] | None = None
+def encode_classes(
+    about: str, labels: pd.Series, as_text: bool = False
 ) -> tuple[np.ndarray, list[str]]:
-    """Class indices, and the names of the classes in sorted order or in that of `class_names`."""
-    numbers = as_numbers(labels)
-    codes, classes = pd.factorize(labels if numbers is None else numbers, sort=True)
-    found = [str(one) if numbers is None else str(one).removesuffix(".0") for one in classes]
-    if len(found) < 2:
-        raise ValueError(f"{name} has one class only, {found[0]}: there is nothing to classify.")
-    return codes.astype(np.int64), found
+    """Class indices, and the names of the classes in sorted order.
+
+    Numbers are sorted as numbers, and 1 and 1.0 are one class. Codes keep their spelling: 007,
+    and 250.1 beside 250.10.
+    """
+    codes, distinct = pd.factorize(labels)
+    classes = pd.DataFrame({"name": [str(label) for label in distinct]})
+    numbers = _as_numbers(classes["name"])
+    if numbers is not None:
+        classes.insert(0, "number", numbers)
+        fractions = numbers[numbers % 1 != 0]
+        padded = classes["name"].str.fullmatch(r"0\d+").any()
+        if not (as_text or padded or fractions.duplicated().any()):
+            classes["name"] = [str(number + 0).removesuffix(".0") for number in numbers]
+    names = list(classes.sort_values(list(classes))["name"].unique())
+    if len(names) < 2:
+        raise ValueError(f"There is one class only in {about}, {names[0]}: nothing to classify.")
+    return pd.Index(names).get_indexer(classes["name"])[codes].astype(np.int64), names

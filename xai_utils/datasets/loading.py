@@ -1,141 +1,151 @@
 """`load`: from a bundled name, an archive name or a path to a Dataset."""
 
-import re
-import zipfile
+from dataclasses import asdict, replace
 from pathlib import Path
 
-import numpy as np
-
-from xai_utils._support.checks import check_choice, check_size
-from xai_utils._support.paths import HOME, cache_folder
-from xai_utils._support.public import mark_public
-from xai_utils.datasets.cells import SUFFIXES
+from xai_utils._support.checks import MAX_BYTES, check_choice
+from xai_utils.datasets import arff, files
+from xai_utils.datasets.archive import load_archive
+from xai_utils.datasets.arrays import load_npz
+from xai_utils.datasets.bundled import BUNDLED, find_name, load_bundled
+from xai_utils.datasets.cells import Cells, NoLabelError, grid_cells, parquet_cells
 from xai_utils.datasets.dataset import Dataset
-from xai_utils.datasets.options import Option, ReadOptions
-from xai_utils.datasets.series import READERS, Series, read_series
-from xai_utils.datasets.tables import load_table
+from xai_utils.datasets.grids import read_grids
+from xai_utils.datasets.options import Option, ReadOptions, spelt
+from xai_utils.datasets.series import Series, holds_series, read_ucr, series_dataset
+from xai_utils.datasets.tables import table_dataset
+from xai_utils.datasets.ts import read_ts
 
-UCR = ("FordA", "ElectricDevices", "ChlorineConcentration", "Earthquakes", "MelbournePedestrian")
-BUNDLED = (*UCR, "BreastCancer", "MNIST", "FashionMNIST")
-HALF = r"(?i)_(train|test)$"
+DELIMITED = (".csv", ".tsv", ".txt")
+TEXT_TYPES = (*DELIMITED, ".ts", ".arff")
+FILE_TYPES = (*TEXT_TYPES, ".xlsx", ".parquet", ".npz")
+# The options that each sort of source has a use for.
+FOR_ARRAYS = {"task", "kind", "channels"}
+FOR_SERIES = {"task", "kind", "separator", "decimal", "encoding", "header", "footer", "missing"}
 
 
 def load(source: str | Path, label: str | None = None, **options: Option) -> Dataset:
     """A bundled data set, a set of the UCR or UEA archive, or a file.
 
-    A file is a table (.csv, .tsv, .xlsx) with a `label` column, an .npz with x_train, y_train,
-    x_test and y_test, or the NAME_TRAIN half of a pair of series files (.tsv, .txt, .csv, .ts,
-    .arff). Names ignore letter case and hyphens.
+    What a file leaves in doubt is an error that names the line and the option that settles it.
+
+    Args:
+        source: One of `BUNDLED` or an archive's name, in any letter case. Or a path: a table
+            (.csv, .tsv, .txt, .xlsx, .parquet, .arff), an .npz with x_train, y_train, x_test and
+            y_test, or NAME_TRAIN beside NAME_TEST, which hold series or a table. Text files may
+            be gzipped.
+        label: A table's column of labels. By default the one named label, class, target or y.
+        **options: Those of `ReadOptions`, such as `decimal=","` or `task="regression"`.
+
+    Example:
+        >>> import xai_utils as xai
+        >>> bikes = xai.load("BikeSharing")
+        >>> bikes.task, bikes.table.names[:3]
+        ('regression', ['season', 'year', 'month'])
     """
-    ReadOptions.checked(**options)
+    settings = ReadOptions.checked(**options)
+    label = str(label) if label not in (None, "") else None
     path = Path(source).expanduser()
-    is_file, suffix = path.suffix or len(path.parts) > 1, path.suffix.lower()
-    if is_file and not path.is_file():
+    if not path.suffix and len(path.parts) <= 1:
+        return _by_name(path.name, label, settings)
+    if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
-    paired = suffix in READERS and re.search(HALF, path.stem)
-    if suffix in SUFFIXES and (label or not paired):
-        return load_table(path, label)
-    if label:
-        raise ValueError(f"Only a table has a label column to name, and {path.name} is none.")
-    if is_file:
-        return _file(path)
-    bundled = {_plain(name): name for name in BUNDLED}.get(_plain(path.name))
-    if bundled == "BreastCancer":
-        return mark_public(_breast_cancer())
-    if bundled:
-        return mark_public(_npz(HOME / "data" / f"{bundled}.npz"))
-    return _archive(path.name)
+    known_types = TEXT_TYPES if path.suffix.lower() == ".gz" else FILE_TYPES
+    file_type = check_choice("file type", files.file_type(path), known_types)
+    if file_type == ".npz":
+        _refuse_unused(path.name, label, settings, FOR_ARRAYS)
+        return load_npz(path, settings)
+    if _holds_series(path, label, settings):
+        return _load_series(path, label, settings)
+    return _load_table(path, label, settings)
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[-_ ]", "", name.lower())
+def _by_name(name: str, label: str | None, options: ReadOptions) -> Dataset:
+    from xai_utils._support.public import mark_public  # here, as a file needs none of its imports
+
+    _refuse_unused(name, label, options, {"task"})
+    bundled = find_name(name, BUNDLED)
+    data = mark_public(load_bundled(bundled)) if bundled else load_archive(name)
+    if options.task not in (None, data.task):
+        raise ValueError(f"{data.name} is a {data.task}: leave the option task out.")
+    return data
 
 
-def _file(path: Path) -> Dataset:
-    if check_choice("file type", path.suffix.lower(), [*READERS, ".xlsx", ".npz"]) == ".npz":
-        return _npz(path)
-    name = re.sub(HALF, "", path.stem)
-    beside = {file.name.lower(): file for file in [*path.parent.iterdir(), path]}
-    halves = []
-    for wanted in (f"{name}_TRAIN{path.suffix}", f"{name}_TEST{path.suffix}"):
-        if wanted.lower() not in beside:
-            raise FileNotFoundError(f"Series come as a pair of files, and {wanted} is missing.")
-        check_size(wanted, beside[wanted.lower()].stat().st_size)
-        halves.append(beside[wanted.lower()])
-    return _series(name, *map(read_series, halves))
+def _refuse_unused(source: str, label: str | None, options: ReadOptions, used: set[str]) -> None:
+    if label is not None:
+        raise ValueError(f"Only a table's file has a label column to name, and {source} is none.")
+    for name, value in asdict(options).items():
+        if value not in (None, []) and name not in used:
+            raise ValueError(f"The option {name} does not apply to {source}: leave it out.")
 
 
-def _npz(path: Path) -> Dataset:
+def _holds_series(path: Path, label: str | None, options: ReadOptions) -> bool:
+    file_type = files.file_type(path)
+    if file_type == ".ts":
+        return True
+    if options.kind is not None:
+        return options.kind == "series"
+    if not files.is_half(path):
+        return False
+    if file_type == ".arff":
+        content = arff.read_arff(path, options, MAX_BYTES)
+        return arff.could_be_series(content, arff.find_class(content, label))
+    if file_type not in DELIMITED or label is not None:
+        return False
+    grids = read_grids(path, options, MAX_BYTES)
+    return not grids or holds_series(grids[0])
+
+
+def _load_series(path: Path, label: str | None, options: ReadOptions) -> Dataset:
+    file_type = check_choice("file type for series", files.file_type(path), TEXT_TYPES)
+    _refuse_unused(path.name, None if file_type == ".arff" else label, options, FOR_SERIES)
+    if options.kind not in (None, "series"):
+        raise ValueError(f"{path.name} holds series: leave the option kind out.")
+    halves = files.halves(path)
+    for half in halves:
+        if not half.is_file():
+            raise FileNotFoundError(f"Series come as a pair of files, and {half.name} is missing.")
+    train, test = [_read_series(half, label, options) for half in halves]
+    return series_dataset(files.pair_name(path), train, test, options.task)
+
+
+def _read_series(path: Path, label: str | None, options: ReadOptions) -> Series:
+    file_type = files.file_type(path)
+    if file_type == ".ts":
+        return read_ts(path, options)
+    if file_type == ".arff":
+        content = arff.read_arff(path, options, MAX_BYTES)
+        return arff.arff_series(content, arff.find_class(content, label))
+    grids = read_grids(path, options, MAX_BYTES)
+    if not grids:
+        raise ValueError(f"{path.name} holds no series: each needs a label and numbers.")
+    return read_ucr(grids[0], options)
+
+
+def _load_table(path: Path, label: str | None, options: ReadOptions) -> Dataset:
+    if options.kind == "image" or options.channels is not None:
+        raise ValueError(f"{path.name} is a table: images and channels need an .npz file.")
+    train_path, test_path = files.halves(path)
+    if not (files.is_half(path) and train_path.is_file() and test_path.is_file()):
+        return table_dataset(files.stem(path), _read_cells(path, label, options), None, options)
     try:
-        with zipfile.ZipFile(path) as archive:
-            check_size(path.name, sum(member.file_size for member in archive.infolist()))
-        with np.load(path, allow_pickle=False) as file:
-            arrays = {key.lower(): file[key] for key in file}
-    except (zipfile.BadZipFile, ValueError) as error:
-        raise ValueError(f"{path.name} cannot be read as plain arrays: {error}") from error
-    names = arrays.get("class_names"), arrays.get("feature_names")
-    arrays = {key: _laid_out(path.name, key, values) for key, values in arrays.items()}
-    return Dataset.from_arrays(path.stem, arrays, *names)
-
-
-def _laid_out(file: str, key: str, values: np.ndarray) -> np.ndarray:
-    """Labels in a column and images with their channels last, as Keras saves them."""
-    if key.startswith("y_") and values.shape[1:] == (1,):
-        return values[:, 0]
-    if key.startswith("x_") and values.ndim == 4 and values.shape[3] <= 4 < values.shape[1]:
-        return np.moveaxis(values, 3, 1)
-    if key.startswith("x_") and values.ndim == 3 and values.shape[1] == values.shape[2] >= 8:
-        raise ValueError(
-            f"{file}: {key} of shape {values.shape} could be grey images or series. For images, "
-            "save x[:, None]; for series, use a .ts file or Dataset.from_arrays."
-        )
-    return values
-
-
-def _series(name: str, train: Series, test: Series) -> Dataset:
-    """Both splits, padded with NaN to the longest series of either."""
-    channels, lengths = zip(*(case.shape for case in [*train[0], *test[0]]), strict=True)
-    if len(set(channels)) > 1:
-        raise ValueError(f"{name} mixes series of {min(channels)} and {max(channels)} channels.")
-    check_size(name, 4 * len(lengths) * channels[0] * max(lengths))
-    arrays: dict[str, np.ndarray] = {}
-    for split, (cases, labels) in (("train", train), ("test", test)):
-        x = np.full((len(cases), channels[0], max(lengths)), np.nan, np.float32)
-        for row, case in zip(x, cases, strict=True):
-            row[:, : case.shape[1]] = case
-        arrays |= {f"x_{split}": x, f"y_{split}": np.array(labels)}
-    return Dataset.from_arrays(name, arrays)
-
-
-def _archive(name: str) -> Dataset:
-    import aeon.datasets
-    from aeon.datasets.tsc_datasets import multivariate, univariate
-
-    known = {_plain(n): n for n in sorted({*univariate, *multivariate})}
-    name = check_choice("data set", known.get(_plain(name), name), [*BUNDLED, *known.values()])
-    shipped = Path(aeon.datasets.__file__).parent / "data" / name / f"{name}_TRAIN.ts"
-    if shipped.is_file():
-        return _file(shipped)
-    folder = str(cache_folder() / "archive")
+        train = _read_cells(train_path, label, options)
+    except NoLabelError as error:
+        raise ValueError(f"{error} If it holds series, pass {spelt('kind', 'series')}.") from None
     try:
-        halves = [aeon.datasets.load_classification(name, s, folder) for s in ("train", "test")]
-    except (OSError, ValueError) as error:
-        raise ConnectionError(
-            f"{name} is not bundled and could not be downloaded ({error}). "
-            f"If you are offline, pass the path of its {name}_TRAIN file."
-        ) from error
-    return _series(name, *halves)
+        test = _read_cells(test_path, train.label, options)
+    except NoLabelError:
+        note = f"{test_path.name} was not used, as it has no column {train.label!r}."
+        train = replace(train, notes=[*train.notes, note])
+        return table_dataset(files.stem(train_path), train, None, options)
+    return table_dataset(files.pair_name(path), train, test, options)
 
 
-def _breast_cancer() -> Dataset:
-    """The faithfulness study's 364/91/114 split: two stratified splits with seed 22."""
-    from sklearn.datasets import load_breast_cancer
-    from sklearn.model_selection import train_test_split
-
-    source = load_breast_cancer()
-    x, x_test, y, y_test = train_test_split(
-        source.data, source.target, test_size=0.2, stratify=source.target, random_state=22
-    )
-    arrays = {"x_train": x, "y_train": y, "x_test": x_test, "y_test": y_test}
-    data = Dataset.from_arrays("BreastCancer", arrays, source.target_names, source.feature_names)
-    return data.with_validation(0.2, seed=22)
+def _read_cells(path: Path, label: str | None, options: ReadOptions) -> Cells:
+    file_type = files.file_type(path)
+    if file_type == ".parquet":
+        return parquet_cells(path, label)
+    if file_type == ".arff":
+        content = arff.read_arff(path, options, files.MAX_TABLE_BYTES)
+        return arff.arff_cells(content, arff.find_class(content, label))
+    return grid_cells(path.name, read_grids(path, options, files.MAX_TABLE_BYTES), label, options)

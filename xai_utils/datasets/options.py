@@ -33,7 +33,7 @@ class ReadOptions:
         kind: "table", "series" or "image".
         channels: "first" or "last": where the arrays of an .npz have their channels.
         separator: The character between cells, or "tab" or "space".
-        decimal: The decimal mark, "." or ",". The other one then separates thousands.
+        decimal: "." or ",": the decimal mark where a number such as 1,234 could be read both ways.
         encoding: The encoding of a text file, such as "cp1252".
         sheet: The name of a workbook's sheet.
         header: The line of the header, or 0 if there is none.

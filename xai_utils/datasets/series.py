@@ -1,104 +1,185 @@
-"""Readers of series files. Each returns one (channels, time) array a case, and the labels."""
+"""Series from a pair of files, and the UCR archive's text: one series a line, its label first."""
 
-import csv
 import re
-import tempfile
-from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-Series = tuple[Sequence[np.ndarray], Sequence[str]]
-MISSING = {"", "?", "na", "n/a", "#n/a", "null", "none", "nan", "-", "--", "–", "—"}
+from xai_utils._support.checks import check_size
+from xai_utils.datasets import numerals as numeral
+from xai_utils.datasets.cells import USUAL_LABELS, counts_up, file_index
+from xai_utils.datasets.dataset import Dataset
+from xai_utils.datasets.features import FLOAT32_BYTES
+from xai_utils.datasets.grids import Grid, Row
+from xai_utils.datasets.marks import (
+    MISSING,
+    ONLY_MISSING,
+    cell_error,
+    is_mark,
+    plain,
+    without_blanks,
+)
+from xai_utils.datasets.options import ReadOptions, spelt
 
-
-def _number(cell: str) -> float | None:
-    try:
-        return np.nan if cell.lower() in MISSING else float(cell.replace("−", "-"))
-    except ValueError:
-        return None
-
-
-def _rows(path: Path) -> list[tuple[int, list[str]]]:
-    """The number and cells of each line that has any. The last line sets the separator."""
-    lines = path.read_text(encoding="utf-8-sig").splitlines()
-    last = next((line.strip() for line in reversed(lines) if re.search(r"\d", line)), "")
-    separator = next((s for s in "\t;|," if s in last), " ")
-    if separator == " ":
-        lines = [" ".join(line.split()) for line in lines]
-    elif separator != ",":
-        _refuse_thousands(path, lines)
-        lines = [re.sub(r"(?<=\d),(?=\d)", ".", line) for line in lines]
-    cells = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = [(number, [cell.strip() for cell in row]) for number, row in enumerate(cells, 1)]
-    return [(number, row) for number, row in rows if any(row)]
+STEP_NAMES = ("", "t", "time", "step", "att")  # before a number, in a header over series
 
 
-def _refuse_thousands(path: Path, lines: list[str]) -> None:
-    """A comma is a decimal mark only if some number in the file cannot be read otherwise."""
-    numbers = re.findall(r"[\d.]+,[\d,.]+", "\n".join(lines))
-    if numbers and all(re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?", n) for n in numbers):
+@dataclass(frozen=True)
+class Series:
+    """The content of one file."""
+
+    cases: list[np.ndarray]  # each of shape (channels, time)
+    labels: list[str]
+    task: str | None = None  # if the file states it
+
+
+def series_dataset(name: str, train: Series, test: Series, task: str | None) -> Dataset:
+    """Both splits, padded with NaN to the longest series of either."""
+    cases = [*train.cases, *test.cases]
+    channels = sorted({len(case) for case in cases})
+    if len(channels) > 1:
+        raise ValueError(f"{name} mixes series of {channels[0]} and {channels[-1]} channels.")
+    shape = (channels[0], max(case.shape[1] for case in cases))
+    check_size(name, FLOAT32_BYTES * len(cases) * shape[0] * shape[1])
+    arrays = {}
+    for split, series in (("train", train), ("test", test)):
+        x = np.full((len(series.cases), *shape), np.nan, np.float32)
+        for row, case in zip(x, series.cases, strict=True):
+            row[:, : case.shape[1]] = case
+        arrays[f"x_{split}"] = x
+        arrays[f"y_{split}"] = np.array(series.labels)
+    data = Dataset.from_arrays(name, arrays, task=task or train.task)
+    if data.task == "regression" and not (task or train.task):
         raise ValueError(
-            f"{path.name}: the comma in {numbers[0]} may mark decimals or thousands. "
-            "Save the file with decimal points and no thousands separator."
+            f"The first value of each line of {name} is a measurement, not a class. If it is the "
+            f"target of the series after it, pass {spelt('task', 'regression')}; if the file is "
+            f"a table, pass {spelt('kind', 'table')}."
         )
+    return data
 
 
-def read_ucr(path: Path) -> Series:
-    """The UCR archive's text format: one series a line, its label first.
-
-    Titles and a header above the first series are skipped. Any other text is an error.
-    """
-    cases: list[np.ndarray] = []
-    labels = []
-    for line, (label, *cells) in _rows(path):
-        values = [_number(cell) for cell in cells]
-        numbers = [v for v in values if v is not None and not np.isnan(v)]
-        counting = numbers in (list(range(len(cells))), list(range(1, len(cells) + 1)))
-        header = counting and label.lower() in ("", "label", "class", "target", "y")
-        if not cases and (header or not numbers):
-            continue
-        if None in values or not numbers:
-            found = repr(cells[values.index(None)]) if None in values else f"only {label!r}"
-            raise ValueError(f"{path.name}, line {line}: expected numbers, found {found}.")
-        while not cells[-1]:  # a trailing separator is no time step
-            del cells[-1], values[-1]
-        cases.append(np.array([values], dtype=np.float32))
-        labels.append(label)
-    return cases, labels
+def stack_channels(channels: list[np.ndarray]) -> np.ndarray:
+    """One case. A channel that ends early is padded with NaN."""
+    case = np.full((len(channels), max(map(len, channels))), np.nan, np.float32)
+    for row, channel in zip(case, channels, strict=True):
+        row[: len(channel)] = channel
+    return case
 
 
-def read_ts(path: Path) -> Series:
-    from aeon.datasets import load_from_ts_file
+def holds_series(grid: Grid) -> bool:
+    """Whether one of a pair of files holds series. A table has a header that names its columns."""
+    start = _first_series(grid.top)
+    if start is None:
+        return False
+    width = len(grid.top[start].filled)
+    headers = [row for row in grid.top[:start] if len(row.filled) >= max(2, width - 1)]
+    if not headers:
+        return True
+    first, *names = [plain(cell) for cell in headers[-1].cells]
+    names = [name for name in names if name]
+    stems = {re.sub(r"[-_ ]?\d+$", "", name) for name in names}
+    if not first or len(stems) > 1:
+        return False
+    if first in USUAL_LABELS and stems <= set(STEP_NAMES):
+        return True
+    raise ValueError(
+        f"{grid.file}, line {headers[-1].line}: {names[0]!r}, {names[-1]!r} and the like could "
+        f"be the steps of a series or the columns of a table. Pass {spelt('kind', 'series')} or "
+        f"{spelt('kind', 'table')}."
+    )
 
-    lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
-    with tempfile.TemporaryDirectory() as folder:  # aeon takes an empty line for a case
-        filled = Path(folder, "filled.ts")
-        filled.write_text("\n".join(filter(None, lines)), encoding="utf-8")
-        cases, labels = load_from_ts_file(str(filled), encoding="utf-8")
-    # It also lowers the case of the labels.
-    declared = next((line for line in lines if line.lower().startswith("@classlabel")), "")
-    names = {name.lower(): name for name in declared.split()[2:]}
-    return cases, [names.get(label, label) for label in labels]
+
+def _first_series(rows: list[Row]) -> int | None:
+    """The position of the first row that is no title or header."""
+    for position, row in enumerate(rows):
+        if _is_series(row, rows[position + 1 :]):
+            return position
+    return None
 
 
-def read_arff(path: Path) -> Series:
-    from aeon.datasets import load_from_arff_file
+def _is_series(row: Row, below: list[Row]) -> bool:
+    """A stray word does not make a series a title: it is kept, so that the word is reported."""
+    label, *values = [cell.strip() for cell in row.cells]
+    known = [value for value in values if value.lower() not in MISSING]
+    numbers = [value for value in known if numeral.is_numeral(value.strip("()-"))]
+    if not known or _is_numbered_header(label, known, below):
+        return False
+    if numeral.is_numeral(label):
+        return True
+    labels_below = [other.cells[0].strip() for other in below if len(other.filled) > 1]
+    if label and len(labels_below) > 1 and all(map(numeral.is_numeral, labels_below)):
+        return False
+    lengths_below = [len(other.filled) - 1 for other in below]
+    all_longer = len(below) > 1 and min(lengths_below) == max(lengths_below) > 1
+    if len(known) == 1 and all_longer and label not in labels_below:
+        return False  # such as "Year, 2024"
+    return len(numbers) > len(known) / 2
 
-    return load_from_arff_file(str(path))
+
+def _is_numbered_header(label: str, names: list[str], below: list[Row]) -> bool:
+    """Whether it is "label, 0, 1, 2", or the "0, 1, 2, 3" that pandas writes over an array."""
+    if plain(label) in ("", *USUAL_LABELS):
+        return counts_up(name for name in names if name.isdigit())
+    if label != "0" or not counts_up(name for name in [label, *names] if name.isdigit()):
+        return False
+    is_named_at_last = names[-1].isalpha()
+    over_fractions = any("." in cell for other in below for cell in other.cells)
+    return is_named_at_last or (over_fractions and len(names) > 2 and "".join(names).isdigit())
 
 
-READERS = {".tsv": read_ucr, ".txt": read_ucr, ".csv": read_ucr, ".ts": read_ts, ".arff": read_arff}
+def read_ucr(grid: Grid, options: ReadOptions) -> Series:
+    """Titles and a header above the first series are skipped. Any other text is an error."""
+    rows = _series_rows(grid, options)
+    lines = np.array([row.line for row in rows])
+    index = file_index(grid.file, lines)
+    labels = pd.Series([row.cells[0] for row in rows], index, dtype="str").str.strip()
+    steps = [_without_empty_end(row.cells[1:]) for row in rows]
+    lengths = np.array([len(values) for values in steps])
+    if not lengths.all():
+        what = f"stands alone. To leave out a last line, pass {spelt('footer', 1)}."
+        raise cell_error(labels, pd.Series(lengths == 0), what)
+    unlabelled = is_mark(without_blanks(labels, options), ONLY_MISSING)
+    if unlabelled.any():
+        raise cell_error(labels, unlabelled, "leaves a series without a label.")
+
+    flat = [value for values in steps for value in values]
+    cells = pd.Series(flat, index.repeat(lengths), dtype="str").str.strip()
+    numerals = numeral.find_numerals(without_blanks(cells, options))
+    if numerals.words.any():
+        option = spelt("missing", cells[numerals.words].iloc[0])
+        raise cell_error(
+            cells,
+            numerals.words,
+            f"is not a number. If it is a gap, pass {option}; if the file is a table, pass "
+            f"{spelt('kind', 'table')}.",
+        )
+    mark = numeral.choose_mark(numerals, options.decimal, set(), grid.separator)
+    values = numeral.to_numbers(numerals, mark).to_numpy(np.float32)
+    if np.isinf(values).any():
+        raise cell_error(cells, pd.Series(np.isinf(values)), "is an infinity.")
+    if labels.map(numeral.is_numeral).all():
+        labels = labels.str.replace("−", "-").str.replace(mark, ".")
+    cases = np.split(values, np.cumsum(lengths)[:-1])
+    return Series([case[None] for case in cases], list(labels))
 
 
-def read_series(path: Path) -> Series:
-    """Any of the formats above, with the file named in each error."""
-    try:
-        cases, labels = READERS[path.suffix.lower()](path)
-    except (OSError, ValueError, IndexError, KeyError, TypeError, csv.Error) as error:
-        if path.name in str(error):
-            raise
-        raise ValueError(f"{path.name} cannot be read as labelled series: {error}") from error
-    if not len(cases):
-        raise ValueError(f"{path.name} holds no series: each needs a label and numbers.")
-    return cases, labels
+def _series_rows(grid: Grid, options: ReadOptions) -> list[Row]:
+    rows = grid.read_all()
+    if options.header is not None:
+        rows = [row for row in rows if row.line > options.header]
+    else:
+        rows = rows[_first_series(grid.top) or 0 :]
+    if options.footer:
+        rows = rows[: -options.footer]
+    if not rows:
+        raise ValueError(f"{grid.file} holds no series: each needs a label and numbers.")
+    return rows
+
+
+def _without_empty_end(cells: list[str]) -> list[str]:
+    """A separator at the end of a line is no time step."""
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]

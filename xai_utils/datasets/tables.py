@@ -1,111 +1,146 @@
-"""From a table's cells to a Dataset: the split, categories, missing values and identifiers."""
+"""From a table's cells to a Dataset: its labels, its split and its features."""
 
-import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from xai_utils._support.checks import check_size
-from xai_utils.datasets.cells import plain, read_sheet
+from xai_utils.datasets.cells import Cells, find_column
+from xai_utils.datasets.columns import Column, read_columns
 from xai_utils.datasets.dataset import Dataset, Table
-from xai_utils.datasets.numerals import numbers
-from xai_utils.datasets.series import MISSING
+from xai_utils.datasets.features import encode_columns
+from xai_utils.datasets.labels import encode_classes, find_task
+from xai_utils.datasets.marks import plain
+from xai_utils.datasets.options import ReadOptions, spelt
+from xai_utils.datasets.rows import check_last_row, keep_cases, marks_kept
+from xai_utils.datasets.spellings import merge_spellings
 
-TEST_SHARE, LEVELS, MAX_NUMERIC_CLASSES = 0.25, 20, 50
-ABSENT = MISSING - {"none"}  # which is a fair name for a category or a class
-MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-DATE = rf"(?i)\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d:\d\d|\d[-/. ]*{MONTH}|{MONTH}[-/., ]*\d"
-ID_NAME = r"(?i:(^|[\W_])(id|index|uuid)$|^id[\W_]|^unnamed: )|[a-z]I[dD]$"
-
-
-def load_table(path: Path, label: str | None) -> Dataset:
-    """A quarter of each class is held out. Fills and categories come from the other rows alone."""
-    cells, label = read_sheet(path, label)
-    total = plain(next(filter(None, cells.iloc[-1]))).rstrip(":") in ("total", "grand total", "sum")
-    unusable = cells[label].str.lower().isin(ABSENT) | (total & (cells.index == cells.index[-1]))
-    notes = [f"Rows left out, as they have no label: {unusable.sum()}."] * int(unusable.any())
-    if unusable.all():
-        raise ValueError(f"The column {label!r} of {path.name} is empty.")
-    cells = cells[~unusable]
-    numeric = numbers(cells)
-    y = _labels(cells.pop(label), numeric.get(label))
-
-    order = y.sample(frac=1, random_state=0)
-    rank, size = order.groupby(order).cumcount(), order.map(order.value_counts())
-    test = (rank < (TEST_SHARE * size + 0.5) // 1).reindex(y.index)
-    if not test.any():
-        raise ValueError(f"No value of {label!r} occurs twice, so it is not a class.")
-    raw = pd.DataFrame({name: numeric.get(name, _text(cells[name])) for name in cells})
-    features, treated = {}, {}
-    for name, column in raw.items():
-        if reason := _useless(str(name), column):
-            treated[name] = f"Left out, as {reason}"
-        elif name in numeric:
-            features[name] = column.fillna(column[~test].median()).fillna(0).to_frame()
-            if column.hasnans:
-                treated[f"{name} ({column.isna().sum()})"] = "Gaps filled with the training median"
-        else:
-            features[name] = _indicators(str(name), cells[name], ~test)
-            treated[name] = "Categories, each column one unit, with missing as a category"
-    if not features:
-        raise ValueError(f"{path.name} has no column to learn from, beside the label.")
-    by_treatment = pd.Series(list(treated), list(treated.values())).groupby(level=0)
-    on_columns = [f"{how}: {', '.join(names)}." for how, names in by_treatment]
-
-    widths = [part.shape[1] for part in features.values()]
-    check_size(path.name, 4 * len(y) * sum(widths))
-    x = pd.concat(features.values(), axis=1).astype(np.float32)
-    rows = pd.util.hash_pandas_object(x, index=False)
-    if copies := rows[test].isin(rows[~test]).sum():
-        notes.append(f"Test rows that equal a training row, which flatters the accuracy: {copies}.")
-    arrays = {"x_train": x[~test], "y_train": y[~test], "x_test": x[test], "y_test": y[test]}
-    data = Dataset.from_arrays(path.stem, arrays, feature_names=list(x))
-    units = np.repeat(np.arange(len(widths)), widths)
-    table = Table(list(features), units, raw[~test], raw[test], notes, on_columns)
-    return replace(data, table=table)
+TEST_SHARE = 0.25
+SPLIT_SEED = 0
 
 
-def _labels(text: pd.Series, numeric: pd.Series | None) -> pd.Series:
-    """As numbers, or in the commonest spelling of each."""
-    if numeric is None or numeric.hasnans:
-        spellings = text.value_counts().index.to_series()
-        return text.map(plain).map(spellings.groupby(plain).first())
-    if (count := numeric.nunique()) > MAX_NUMERIC_CLASSES:
+def table_dataset(name: str, train: Cells, test: Cells | None, options: ReadOptions) -> Dataset:
+    """Without `test`, a quarter of the rows of `train` is held out."""
+    options = _with_the_files_names(name, options, list(train.frame))
+    train = keep_cases(train, options)
+    cells = train if test is None else _joined(train, keep_cases(test, options))
+    columns = read_columns(cells, options)
+    if not cells.typed and options.footer is None:
+        check_last_row(columns)
+    y, class_names, label_notes = _labels(name, columns.pop(cells.label), options)
+
+    if test is None:
+        in_test, split_note = _held_out(name, y, stratified=bool(class_names))
+    else:
+        in_test = np.arange(len(y)) >= len(train.frame)
+        split_note = f"The test cases are the rows of {test.frame.index[0][0]}."
+    features = encode_columns(name, columns, ~in_test, options)
+    x = features.x
+    own = pd.DataFrame({column_name: column.own for column_name, column in columns.items()})
+    own = own.droplevel("file")
+    on_rows = [split_note, *cells.notes, *label_notes, *_copies(x, in_test)]
+    table = Table(
+        features.column_names, features.units, own[~in_test], own[in_test], on_rows, features.notes
+    )
+    return Dataset(
+        name,
+        x_train=x[~in_test],
+        y_train=y[~in_test],
+        x_val=x[:0].copy(),
+        y_val=y[:0].copy(),
+        x_test=x[in_test],
+        y_test=y[in_test],
+        class_names=class_names,
+        feature_names=features.feature_names,
+        table=table,
+        task="classification" if class_names else "regression",
+    )
+
+
+def _with_the_files_names(file: str, options: ReadOptions, names: list[str]) -> ReadOptions:
+    def spelt_as_in_file(wanted: list[str] | None) -> list[str]:
+        return [find_column(file, name, names) for name in wanted or []]
+
+    return replace(
+        options,
+        text=spelt_as_in_file(options.text),
+        numbers=spelt_as_in_file(options.numbers),
+        ignore=spelt_as_in_file(options.ignore),
+    )
+
+
+def _joined(train: Cells, test: Cells) -> Cells:
+    """The rows of both files, so that each column is read in one way."""
+    train_file = train.frame.index[0][0]
+    test_file = test.frame.index[0][0]
+    in_train = {plain(name): name for name in train.frame}
+    renamed = {
+        name: in_train.get(plain(name), name) for name in test.frame if name not in train.frame
+    }
+    test_frame = test.frame.rename(columns=renamed)
+    unshared = train.frame.columns.symmetric_difference(test_frame.columns)
+    if len(unshared):
         raise ValueError(
-            f"The label {text.name!r} takes {count} different numbers: that is a continuous "
-            "measurement, not a class. Group it into classes first."
+            f"Only one of {train_file} and {test_file} has the column {unshared[0]!r}: "
+            "give both the same columns."
         )
-    return numeric
+    frame = pd.concat([train.frame, test_frame])
+    for name in train.frame.select_dtypes("category"):
+        if frame[name].dtype != "category":  # concat drops the type where the categories differ
+            frame[name] = frame[name].astype("category")
+    notes = [f"{train_file}: {note}" for note in train.notes]
+    notes += [f"{test_file}: {note}" for note in test.notes]
+    return replace(train, frame=frame, notes=notes)
 
 
-def _text(column: pd.Series) -> pd.Series:
-    """As pandas would read it, since that is what a reader's own pipeline was fitted on."""
-    if column.str.lower().isin(["true", "false"]).all():
-        return column.str.lower() == "true"
-    blank = column.isin(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"])
-    return column.mask(blank).astype("str")
+def _labels(
+    file: str, column: Column, options: ReadOptions
+) -> tuple[np.ndarray, list[str], list[str]]:
+    """The targets, the names of the classes (none for a regression), and notes."""
+    text = column.text
+    about = f"the column {text.name!r} of {file}"
+    if text.hasnans:
+        raise ValueError(
+            f"In {about}, {text.isna().sum()} labels are no numbers. To leave their rows out, "
+            f"name each mark as it is spelt, as in {spelt('missing', 'unknown')}."
+        )
+    task = options.task
+    if task is None and text.name in (options.text or []):
+        task = "classification"
+    are_numbers = column.numbers is not None or task == "regression"
+    task = find_task(about, text, task, as_text=not are_numbers)
+    if task == "regression":
+        numbers = pd.to_numeric(text) if column.numbers is None else column.numbers
+        return numbers.to_numpy(np.float64), [], []
+
+    notes = []
+    if not are_numbers:
+        letter_case = options.letter_case or ("keep" if column.declared else None)
+        text, merged = merge_spellings(text, letter_case)
+        if merged:
+            notes.append(f"Spellings of the label merged: {'; '.join(merged)}.")
+    y, class_names = encode_classes(about, text, as_text=not are_numbers)
+    if not column.declared:
+        notes += marks_kept(class_names)
+    return y, class_names, notes
 
 
-def _useless(name: str, column: pd.Series) -> str:
-    known = column.dropna()
-    distinct = known.nunique()
-    if distinct + column.hasnans < 2:
-        return "constant or empty"
-    if not pd.api.types.is_numeric_dtype(column):
-        if known.head(200).map(lambda cell: bool(re.search(DATE, cell))).mean() > 0.9:
-            return "dates or times"
-        many = distinct > max(LEVELS, len(known) / 2) or distinct == len(column)
-        return "identifiers or free text" * many
-    whole = column.dtype != bool and distinct > LEVELS and (known % 1 == 0).all()
-    counts_rows = whole and distinct == len(column) and (known.diff().iloc[1:] == 1).mean() > 0.9
-    return "identifiers or free text" * bool(counts_rows or (whole and re.search(ID_NAME, name)))
+def _held_out(file: str, y: np.ndarray, stratified: bool) -> tuple[np.ndarray, str]:
+    """Which rows are test cases, and a sentence that says so."""
+    strata = pd.Series(y if stratified else np.zeros(len(y)))
+    shuffled = strata.sample(frac=1, random_state=SPLIT_SEED)
+    groups = shuffled.groupby(shuffled)
+    wanted = np.floor(TEST_SHARE * groups.transform("size") + 0.5)
+    in_test = (groups.cumcount() < wanted).sort_index().to_numpy()
+    if not in_test.any():
+        raise ValueError(f"No label of {file} occurs twice, so no row can be held out for a test.")
+    part = "each class" if stratified else "the rows"
+    return in_test, f"A quarter of {part} was held out at random, as the test cases."
 
 
-def _indicators(name: str, column: pd.Series, training: pd.Series) -> pd.DataFrame:
-    """One for each of the commonest training values. A rarer value has none set."""
-    values = column.map({cell: plain(cell) for cell in column.unique()})
-    values = values.mask(values.isin(ABSENT), "missing")
-    levels = sorted(values[training].value_counts().index[:LEVELS])
-    return pd.DataFrame({f"{name} = {level}": values == level for level in levels})
+def _copies(x: np.ndarray, in_test: np.ndarray) -> list[str]:
+    rows = pd.util.hash_pandas_object(pd.DataFrame(x, copy=False), index=False)
+    copies = rows[in_test].isin(rows[~in_test]).sum()
+    if not copies:
+        return []
+    return [f"Test rows that equal a training row, which flatters the accuracy: {copies}."]

@@ -1,0 +1,236 @@
+"""What each column of a table is: numbers, categories, or nothing to learn from."""
+
+import io
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from xai_utils.datasets import numerals as numeral
+from xai_utils.datasets.cells import Cells
+from xai_utils.datasets.marks import cell_error, is_mark, without_blanks
+from xai_utils.datasets.numerals import Numerals
+from xai_utils.datasets.options import ReadOptions, spelt
+from xai_utils.datasets.spellings import BOOLEANS, rivals
+
+MOSTLY = 0.8  # the share of numbers from which the words among them are suspect
+FEW_WORDS = 3  # so many different ones, such as "unknown", are suspect at any share
+FEW_LEVELS = 20  # a column with no more different values is no identifier
+NEARLY_ALL = 0.9
+DATES_SAMPLED = 200
+LARGEST = float(np.finfo(np.float32).max)
+LEADING_ZERO = r"0\d+"
+NUMBER_TYPES = ("integer", "floating", "mixed-integer-float", "decimal")
+MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
+YEAR = r"[12]\d{3}"
+DATE = re.compile(
+    rf"{YEAR}[-/.]\d\d?[-/.]\d\d?(?!\d)|\d\d?[-/.]\d\d?[-/.]{YEAR}\b|.*\b{MONTH}\b.*\b{YEAR}\b",
+    re.IGNORECASE,
+)
+# These could also be versions or ratios, so they count only where there are many.
+SHORT_DATE = re.compile(
+    rf"\d\d?[-/]\d\d?[-/]\d\d\b|\d\d\.\d\d\.\d\d$|\d\d?:[0-5]\d\b|\d\d?[-/. ]*{MONTH}\b"
+    rf"|{MONTH}[-/., ]*\d",
+    re.IGNORECASE,
+)
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_])|[a-z]I[dD]$")
+INDEX_NAME = re.compile(r"index$|unnamed: ", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Column:
+    own: pd.Series  # as pandas would give it to the file's owner
+    text: pd.Series  # as it is spelt, but numbers with a decimal point; NaN where empty
+    numbers: pd.Series | None = None
+    declared: bool = False  # whether the user or the file said that it is text
+    remarks: list[str] = field(default_factory=list)  # how it was read, where that is not plain
+
+
+def read_columns(cells: Cells, options: ReadOptions) -> dict[str, Column]:
+    """Every column with its type. The columns named in `options` are spelt as in the file."""
+    texts = {}
+    columns = {}
+    for name in cells.frame:
+        values = cells.frame[name]
+        if name in (options.ignore or []):
+            columns[name] = _ignored(values, cells.typed)
+        elif name in (options.text or []):
+            text = without_blanks(_as_text(values), options)
+            columns[name] = Column(values if cells.typed else text, text, declared=True)
+        elif cells.typed and (_holds_numbers(values) or name not in (options.numbers or [])):
+            columns[name] = _typed(values, options)
+        else:
+            texts[name] = without_blanks(_as_text(values), options)
+
+    numeric = {}
+    for name, text in texts.items():
+        numerals = numeral.find_numerals(text)
+        if name in (options.numbers or []) or _are_numbers(numerals, name == cells.label):
+            numeric[name] = numerals
+        else:
+            columns[name] = _text_column(numerals, in_sheet=cells.separator is None)
+    proven = {mark for numerals in numeric.values() for mark in numerals.proven_marks}
+    for name, numerals in numeric.items():
+        mark = numeral.choose_mark(numerals, options.decimal, proven, cells.separator)
+        columns[name] = _number_column(numerals, mark, options)
+    return {name: columns[name] for name in cells.frame}
+
+
+def _as_text(values: pd.Series) -> pd.Series:
+    return values.astype("str").mask(values.isna())
+
+
+def _holds_numbers(values: pd.Series) -> bool:
+    return infer_dtype(values) in NUMBER_TYPES
+
+
+def _typed(values: pd.Series, options: ReadOptions) -> Column:
+    if _holds_numbers(values):
+        is_numpy = isinstance(values.dtype, np.dtype) and values.dtype != object
+        numbers = _checked(values if is_numpy else values.astype(float), values, options)
+        return Column(values, _as_text(values).mask(numbers.isna()), numbers)
+    text = without_blanks(_as_text(values), options)
+    return Column(values.mask(text.isna()), text, declared=True)
+
+
+def _ignored(values: pd.Series, typed: bool) -> Column:
+    """It raises no doubt, and stays in the frames for a pipeline that needs it."""
+    if typed:
+        return Column(values, _as_text(values))
+    text = values.mask(values == "")
+    return Column(_as_pandas_reads(text), text)
+
+
+def _as_pandas_reads(text: pd.Series, dtype: str | None = None) -> pd.Series:
+    """With pandas' own marks of a gap, and its booleans: the owner's pipeline knows those."""
+    codes, distinct = pd.factorize(text, use_na_sentinel=False)
+    written = io.StringIO(pd.Series(distinct).to_csv(index=False, header=False))
+    read = pd.read_csv(written, header=None, dtype=dtype, skip_blank_lines=False, low_memory=False)
+    return read[0].take(codes).set_axis(text.index).rename(text.name)
+
+
+def _are_numbers(numerals: Numerals, is_label: bool) -> bool:
+    """Whether the column surely holds numbers. It is an error if it may."""
+    cells = numerals.cells
+    name = str(cells.name)
+    found = numerals.digits.dropna()
+    if found.empty:
+        return False
+    words = cells[numerals.words]
+    if words.empty:
+        only_digits = cells.str.fullmatch(r"\d+").sum() == len(found)
+        if only_digits and cells.str.fullmatch(LEADING_ZERO).any():
+            return False
+        if not is_label:
+            _check_codes(numerals)
+        return True
+    mostly = len(found) >= MOSTLY * (len(found) + len(words))
+    other_unit = numerals.units[numerals.words] != ""
+    mixed_units = other_unit.all() and numerals.units.nunique() <= numeral.FEW_UNITS
+    suspect = mostly or mixed_units or words.nunique() <= FEW_WORDS
+    if suspect and found.nunique() > numeral.MANY_NUMBERS:
+        what = "has another unit than" if mixed_units else "is not a number, unlike"
+        raise cell_error(
+            cells,
+            numerals.words,
+            f"{what} the rest of the column. Pass {spelt('missing', words.iloc[0])} if it marks "
+            f"a gap, {spelt('numbers', name)} to take all such cells for gaps, "
+            f"{spelt('text', name)} if the column holds categories, or {spelt('ignore', name)}.",
+        )
+    return False
+
+
+def _check_codes(numerals: Numerals) -> None:
+    """Stop if 250.1 and 250.10 are both common: as diagnoses they are two."""
+    if not numerals.digits.str.contains(r"\.\d*[1-9]0+$").any():
+        return
+    counts = numerals.digits[numerals.digits.str.fullmatch(r"\d+\.\d*[1-9]0*")].value_counts()
+    meaning = counts.index.to_series().str.rstrip("0")
+    repeated = counts[rivals(counts, meaning)].loc[lambda count: count > FEW_WORDS]
+    if len(repeated):
+        name = str(numerals.cells.name)
+        raise cell_error(
+            numerals.cells,
+            numerals.digits == repeated.index[0],
+            f"is often written with other trailing zeros too. Pass {spelt('text', name)} if "
+            f"those are different codes, or {spelt('numbers', name)} if they are one number.",
+        )
+
+
+def _text_column(numerals: Numerals, in_sheet: bool) -> Column:
+    text = numerals.cells
+    gaps = is_mark(text)
+    if not gaps.all() and (gaps | text.str.lower().isin(BOOLEANS)).all():
+        return Column(_as_pandas_reads(text.mask(gaps)), text.mask(gaps))
+    own = _as_pandas_reads(text, "str")
+    if in_sheet and own.dropna().str.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+").all():
+        own = pd.to_datetime(own, format="ISO8601") if own.notna().any() else own
+    if numerals.digits.notna().any() and not numerals.words.any():
+        remark = "Codes with leading zeros, read as text (see the option numbers)"
+        return Column(own, text.mask(gaps), remarks=[remark])
+    return Column(own, text)
+
+
+def _number_column(numerals: Numerals, mark: str, options: ReadOptions) -> Column:
+    numbers = _checked(numeral.to_numbers(numerals, mark), numerals.cells, options)
+    remarks = []
+    if numerals.unit:
+        remarks.append(f"Read as numbers in {numerals.unit}")
+    if numerals.words.any():
+        remarks.append(f"Words taken for gaps ({numerals.words.sum()})")
+    text = numeral.with_points(numerals, mark)
+    if numerals.unit == "%":
+        text = _as_text(numbers)
+    return Column(numbers, text.mask(numbers.isna()), numbers, remarks=remarks)
+
+
+def _checked(numbers: pd.Series, cells: pd.Series, options: ReadOptions) -> pd.Series:
+    """Without the numbers that the user named as marks of a gap. The rest must be finite."""
+    marks = pd.to_numeric(pd.Series(options.missing or [], dtype="str"), errors="coerce")
+    if len(marks):
+        numbers = numbers.mask(numbers.isin(marks))
+    too_large = numbers.abs() > LARGEST
+    if too_large.any():
+        option = spelt("missing", str(cells[too_large].iloc[0]))
+        raise cell_error(
+            cells, too_large, f"is not a finite number. If it is a gap, pass {option}."
+        )
+    return numbers
+
+
+def why_useless(name: str, column: Column) -> str | None:
+    """Why no model of ours can learn from the column, if that is so."""
+    values = column.text if column.numbers is None else column.numbers
+    known = values.dropna()
+    distinct = known.nunique()
+    if distinct == 0 or (distinct == 1 and not values.hasnans):
+        return "constant or empty"
+    if column.numbers is not None:
+        return "identifiers or free text" if _numbers_identify(name, values, distinct) else None
+    sample = known.head(DATES_SAMPLED)
+    dates = sample.map(DATE.match).notna()
+    if distinct > FEW_LEVELS:
+        dates |= sample.map(SHORT_DATE.match).notna()
+    if dates.mean() > NEARLY_ALL:
+        return "dates or times"
+    if distinct == len(values) or distinct > max(FEW_LEVELS, len(known) / 2):
+        return "identifiers or free text"
+    return None
+
+
+def _numbers_identify(name: str, values: pd.Series, distinct: int) -> bool:
+    """Whether whole numbers count the rows, or bear the name of an identifier."""
+    if (values.dropna() % 1 != 0).any():
+        return False
+    all_differ = distinct == len(values)
+    if all_differ and (INDEX_NAME.match(name) or ID_NAME.search(name)):
+        return True
+    if distinct <= FEW_LEVELS:
+        return False
+    counts_rows = all_differ and (values.diff().iloc[1:] == 1).mean() > NEARLY_ALL
+    return bool(counts_rows or ID_NAME.search(name) or name.startswith("Unnamed: "))
