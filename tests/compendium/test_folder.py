@@ -14,9 +14,9 @@ from xai_utils import cli
 from xai_utils._support.paths import HOME
 from xai_utils.audit import report
 from xai_utils.cli import main
-from xai_utils.compendium import runner
+from xai_utils.compendium import runner, version_0_1
 from xai_utils.compendium.execute import Result
-from xai_utils.compendium.folder import LEDGER, OutputFolder
+from xai_utils.compendium.folder import LEDGER, OutputFolder, fingerprint
 from xai_utils.compendium.notebook import portable, read_notebook
 
 AUDIT = ["audit", "data.csv", "--out", "out"]
@@ -243,6 +243,23 @@ def test_a_run_without_a_ledger_is_replaced_and_copies_are_kept(kernel, capsys):
     copies = contents("runs/quick/replaced")
     assert main(["run"]) == 0
     assert contents("runs/quick/replaced") == copies
+
+
+def test_a_notebook_of_version_0_1_is_replaced_only_if_unedited(kernel, capsys, monkeypatch):
+    assert main(["run", "1"]) == 0
+    Path("runs/quick", LEDGER).unlink()
+    path = Path("runs/quick/notebooks/01_a.ipynb")
+    edit(path)
+    monkeypatch.setitem(version_0_1.NOTEBOOKS, path.name, "0123456789abcdef")
+    assert path.name in refused_before_the_work(kernel, capsys, ["run", "1"])
+
+    released = fingerprint(path.name, path.read_bytes())  # as if it had come with these cells
+    monkeypatch.setitem(version_0_1.NOTEBOOKS, path.name, released[:16])
+    notebook = nbformat.read(path, 4)
+    injected = new_code_cell("profile = 'quick'", metadata={"tags": ["injected-parameters"]})
+    notebook.cells.insert(2, injected)
+    nbformat.write(notebook, path)
+    assert main(["run", "1"]) == 0
 
 
 @pytest.fixture

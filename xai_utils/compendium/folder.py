@@ -11,10 +11,10 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from xai_utils._support.files import write_atomically
-from xai_utils.compendium.notebook import authored, without_jupyter_state
+from xai_utils.compendium.notebook import authored
+from xai_utils.compendium.version_0_1 import AUDIT_LEDGER, as_an_audit_wrote_it
 
 LEDGER = ".xai-compendium.json"  # for each file, the SHA-256 of the versions that are ours
-AUDIT_LEDGER = ".audit.json"  # the same, as audits of version 0.1 wrote it
 LEDGER_KEY = "xai-compendium"
 SET_ASIDE = "replaced"
 
@@ -49,9 +49,8 @@ class OutputFolder:
         content = path.read_bytes()
         if fingerprint(name, content) in self.ledger[name]:
             return True
-        # An AUDIT_LEDGER has the hash of a notebook's bytes.
         is_notebook = name.endswith(".ipynb")
-        return is_notebook and _sha256(without_jupyter_state(content)) in self.ledger[name]
+        return is_notebook and _sha256(as_an_audit_wrote_it(content)) in self.ledger[name]
 
     def holds(self, name: str, content: bytes) -> bool:
         """Whether the file already has this content, so that writing it can lose nothing."""

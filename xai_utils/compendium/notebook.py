@@ -33,15 +33,16 @@ def portable(notebook: NotebookNode) -> NotebookNode:
     return notebook
 
 
-def authored(content: bytes) -> bytes:
+def authored(content: bytes, but_for_tag: str | None = None) -> bytes:
     """What a person wrote in a notebook: the same after Jupyter has saved or run it again.
 
     A file that is no notebook is returned whole.
     """
     try:
-        cells = json.loads(content)["cells"]
-        return json.dumps([_authored(cell) for cell in cells if cell["source"]]).encode()
-    except (ValueError, LookupError, TypeError):
+        cells = [cell for cell in json.loads(content)["cells"] if cell["source"]]
+        cells = [cell for cell in cells if but_for_tag not in cell["metadata"].get("tags", [])]
+        return json.dumps([_authored(cell) for cell in cells]).encode()
+    except (ValueError, LookupError, TypeError, AttributeError):
         return content
 
 
@@ -49,16 +50,3 @@ def _authored(cell: dict) -> list[object]:
     source = "".join(cell["source"])  # a list of lines, or one string
     tags = sorted(cell["metadata"].get("tags", []))
     return [cell["cell_type"], source, tags, sorted(cell.get("attachments", {}))]
-
-
-def without_jupyter_state(content: bytes) -> bytes:
-    """A notebook's bytes before Jupyter saved it again, if its only metadata was tags."""
-    try:
-        notebook = nbformat.v4.to_notebook(json.loads(content))
-        notebook.metadata = PORTABLE_METADATA
-        for cell in notebook.cells:
-            tags = cell.metadata.get("tags")
-            cell.metadata = {"tags": tags} if tags else {}
-        return nbformat.v4.writes(notebook).encode()
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return content

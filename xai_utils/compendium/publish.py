@@ -11,6 +11,7 @@ from xai_utils.compendium.execute import Result
 from xai_utils.compendium.folder import OutputFolder
 from xai_utils.compendium.layout import CLAIMS, MANIFEST, RECORD, captions, is_findings
 from xai_utils.compendium.notebook import notebook_bytes
+from xai_utils.compendium.version_0_1 import is_edited
 
 INDEX = "figures/README.md"
 ALL_CLAIMS = f"figures/{CLAIMS}"
@@ -95,7 +96,7 @@ class Publication:
         record = f"{self.figures}/{RECORD}"
         if record not in self.folder.ledger and _read_run_record(out / record):
             names += self._in_figures([*captions(out / self.figures), MANIFEST, RECORD])
-            if not self.folder.holds(self.notebook, self.content):
+            if self._notebook_is_doubtful():
                 names.append(self.notebook)
             if is_findings(self.source.stem):
                 names.append(ALL_CLAIMS)
@@ -103,6 +104,13 @@ class Publication:
             names.append(INDEX)
         unrecorded = [name for name in names if name not in self.folder.ledger]
         return {name for name in unrecorded if _is_plain_file(out / name)}
+
+    def _notebook_is_doubtful(self) -> bool:
+        """Not if it has the cells that run now, and not if it is known to have been edited."""
+        path = self.folder.path / self.notebook
+        if not path.is_file() or self.folder.holds(self.notebook, self.content):
+            return False
+        return not is_edited(path.name, path.read_bytes(), self.content)
 
 
 def _is_plain_file(path: Path) -> bool:
