@@ -27,8 +27,10 @@ def resolve_device(device: Device) -> torch.device | None:
 
 def on_device(module: nn.Module, device: torch.device | None) -> nn.Module:
     """The module if it is on the device already, and otherwise a copy there."""
+    if device is None:
+        return module
     tensors = [*module.parameters(), *module.buffers()]
-    if device is None or all(tensor.device == device for tensor in tensors):
+    if all(tensor.device == device for tensor in tensors):
         return module
     return copy.deepcopy(module).to(device)
 
