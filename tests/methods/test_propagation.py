@@ -13,6 +13,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import xai_utils as xai
+from xai_utils.methods.propagation.deeplift import DeepLIFT
 from xai_utils.methods.propagation.lrp import LRP as Rules
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -28,10 +29,19 @@ def logit(model, x, why):
         return model.eval()(x.clone()).numpy()[np.arange(len(x)), why.target]
 
 
-@pytest.mark.parametrize("name", FOREIGN)
-def test_deeplift_sums_to_the_change_in_output(name, monkeypatch):
-    if name == "packed lstm":  # whose lengths go by the place in the batch, which is refused
-        monkeypatch.setattr("xai_utils.models.bound.BoundModel.check_repeatable", lambda _: None)
+def test_deeplift_sums_on_packed_sequences():
+    """A case's length here follows from its place in the batch, which `explain` would refuse."""
+    model = FOREIGN["packed lstm"]().eval().requires_grad_(False)
+    x, x0 = 3 * torch.randn(2, 7, 2, 12)
+    rules = DeepLIFT()
+    before = rules.record(model, x0.requires_grad_())
+    change = (rules.run(model, x.requires_grad_()) - before)[:, 0]
+    values = (x - x0) * torch.autograd.grad(change.sum(), x)[0]
+    assert_allclose(values.sum((1, 2)).detach(), change.detach(), atol=2e-5)
+
+
+@pytest.mark.parametrize("name", [name for name in FOREIGN if name != "packed lstm"])
+def test_deeplift_sums_to_the_change_in_output(name):
     model, x, x0 = FOREIGN[name](), 3 * torch.randn(7, 2, 12), torch.randn(2, 12)
     why = explain(model, x, "deeplift", baseline=x0)
     change = logit(model, x, why) - logit(model, x0.expand_as(x), why)

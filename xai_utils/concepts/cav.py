@@ -28,7 +28,7 @@ def class_slopes(split: Split) -> list[np.ndarray]:
             slopes.append(np.zeros((0, split.channels)))
             continue
         features = torch.tensor(members, requires_grad=True)
-        with split.classifier.frozen(), torch.enable_grad():
+        with split.caller.frozen(), torch.enable_grad():
             (gradient,) = torch.autograd.grad(split.head(features)[:, k].sum(), features)
         slopes.append(gradient.sum(1).numpy())
     return slopes

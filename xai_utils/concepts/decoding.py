@@ -163,7 +163,7 @@ class Decoding:
         """The share of η in each held-out case and class, with all concepts or those `kept`."""
         split = self.split
         mask = None if kept is None else torch.tensor(kept[None]).to(self.held_out)
-        with split.classifier.frozen():
+        with split.caller.frozen():
             batches = self.held_out.split(HEAD_BATCH)
             logits = torch.cat([split.head(self._decode(dot, mask)) for dot in batches])
         return (split.correct(logits) - split.guessed) / (split.accuracy - split.guessed.sum())

@@ -10,10 +10,19 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from xai_utils._support.checks import check_choice
+from xai_utils._support.devices import on_device, resolve_device
 from xai_utils._support.public import is_public, mark_result_public
 from xai_utils._support.types import Cases, Device, OutputName
-from xai_utils.concepts.features import layer_features, layer_outputs, receptive_fields
+from xai_utils.concepts.features import (
+    as_input,
+    checked_cases,
+    layer_features,
+    layer_outputs,
+    receptive_fields,
+)
 from xai_utils.concepts.heads import candidate_heads
+from xai_utils.models.bound import BoundModel
+from xai_utils.models.calling import TorchCaller
 from xai_utils.models.classifier import Classifier
 from xai_utils.stats import beats_majority, majority
 
@@ -26,21 +35,21 @@ class Split:
     """A model with the features of labelled cases, (cases, patches, channels). See `split`."""
 
     model: nn.Module  # a frozen copy
+    returns: OutputName
     layer: str
     case: np.ndarray  # one input, (1, *shape)
     train: np.ndarray
     y_train: np.ndarray
     held_out: np.ndarray
     y_held_out: np.ndarray
-    returns: OutputName | None = None  # if the model's output does not show it
 
     @cached_property
-    def classifier(self) -> Classifier:
-        return Classifier(self.model, self.returns)
+    def caller(self) -> TorchCaller:
+        return TorchCaller(self.model)
 
-    @cached_property
+    @property
     def device(self) -> torch.device:
-        return self.classifier.tensor(self.case).device
+        return self.caller.device
 
     @property
     def channels(self) -> int:
@@ -57,13 +66,13 @@ class Split:
     @cached_property
     def grid(self) -> tuple[int, ...]:
         """The patches along each axis: none, one or two numbers."""
-        output = next(layer_outputs(self.classifier, self.layer, self.case))
+        output = next(layer_outputs(self.caller, self.layer, self.case))
         return tuple(output.shape[2:])
 
     @cached_property
     def fields(self) -> list[tuple[slice, ...]]:
         """Each patch's receptive field, a slice for each axis of the input after its channels."""
-        on_cpu = Classifier(self.model, self.returns, device="cpu")
+        on_cpu = TorchCaller(on_device(self.model, torch.device("cpu")))
         return receptive_fields(on_cpu, self.layer, self.case)
 
     @cached_property
@@ -73,36 +82,38 @@ class Split:
 
     def features(self, x: Cases) -> np.ndarray:
         """φ(x), (cases, patches, channels)."""
-        return layer_features(self.classifier, self.layer, self.classifier.accept(x))
+        return layer_features(self.caller, self.layer, checked_cases(x))
 
     def head(self, features: Tensor) -> Tensor:
         """h: logits from features, (cases, classes). It is differentiable."""
         shaped = features.mT.reshape(len(features), -1, *self.grid)
-        output = self.classifier.tensor(shaped).clone(memory_format=torch.contiguous_format)
-        return self._head.scores(output, "logit")
+        output = as_input(self.caller, shaped).clone(memory_format=torch.contiguous_format)
+        return self._head.scores(output)
 
     @cached_property
-    def _head(self) -> Classifier:
+    def _head(self) -> BoundModel:
         """The first candidate that agrees with the model on three different inputs."""
-        case = self.classifier.tensor(self.case)
+        case = as_input(self.caller, self.case)
         probes = torch.cat([case, case.flip(-1) / 2, 1 - case])
-        with self.classifier.frozen():
-            expected = self.classifier.scores(probes.clone(), "logit")
-            output = torch.cat(list(layer_outputs(self.classifier, self.layer, probes)))
-            for candidate in candidate_heads(self.model, self.layer, case):
-                head = Classifier(candidate, self.returns)
-                found = head.scores(output.clone(), "logit")
-                if torch.allclose(found, expected, HEAD_TOLERANCE, HEAD_TOLERANCE):
-                    return head
+        expected = self._bound(self.model, probes).intact_scores
+        output = torch.cat(list(layer_outputs(self.caller, self.layer, probes)))
+        for candidate in candidate_heads(self.model, self.layer, case):
+            head = self._bound(candidate, output)
+            if np.allclose(head.intact_scores, expected, HEAD_TOLERANCE, HEAD_TOLERANCE):
+                head.check_repeatable()
+                return head
         raise ValueError(
             f"The model's output is not a function of {self.layer!r} alone: a connection passes "
             "that layer by. Split at the block that contains it."
         )
 
+    def _bound(self, module: nn.Module, x: Tensor) -> BoundModel:
+        return Classifier(module, self.returns, self.device).bind(x, "logit")
+
     @cached_property
     def logits(self) -> Tensor:
         """The model's, on the held-out cases."""
-        with self.classifier.frozen():
+        with self.caller.frozen():
             batches = torch.tensor(self.held_out).split(HEAD_BATCH)
             return torch.cat([self.head(batch) for batch in batches])
 
@@ -139,7 +150,7 @@ class Split:
 
 
 def split(
-    model: nn.Module,
+    model: nn.Module | Classifier,
     layer: str,
     train: tuple[Cases, ArrayLike],
     held_out: tuple[Cases, ArrayLike],
@@ -163,42 +174,34 @@ def split(
         >>> split
         Split(at '0': 1 patches of 2 channels, accuracy 1.000, guessing 0.500)
     """
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"Concepts need a torch module, not a {type(model).__name__}.")
-    if getattr(model, "returns", None) == "value":
+    declared = Classifier(model)
+    if not isinstance(declared.model, nn.Module):
+        raise TypeError(f"Concepts need a torch module, not a {type(declared.model).__name__}.")
+    check_choice("layer", layer, [name for name, _ in declared.model.named_modules() if name])
+    own = copy.deepcopy(declared.model).eval().requires_grad_(False)
+    caller = TorchCaller(on_device(own, resolve_device(device)))
+    if "value" in (declared.returns, caller.returns):
         raise ValueError("Completeness is a share of accuracy, so concepts need a classifier.")
-    check_choice("layer", layer, [name for name, _ in model.named_modules() if name])
-    own = copy.deepcopy(model).eval().requires_grad_(False)
-    unread = Classifier(own, device=device)
-    x_train = unread.accept(train[0])
-    x_held_out = unread.accept(held_out[0])
-    returns = _declared_output(unread, x_train)
-    classifier = Classifier(unread.model, returns)
-    classes = classifier.predict_proba(x_train[:1]).shape[1]
+    x_train = checked_cases(train[0])
+    x_held_out = checked_cases(held_out[0])
+    # The labels say that this is a classifier, so an output with no bounds is a logit.
+    classifier = Classifier(caller.module, declared.returns, caller.device)
+    bound = classifier.bind(x_train[:HEAD_BATCH], "logit", if_in_doubt="logit")
+    classes = bound.intact_scores.shape[1]
     found = Split(
-        model=classifier.model,
+        model=caller.module,
+        returns=bound.link.returns,
         layer=layer,
         case=x_held_out[:1].copy(),
         y_train=_checked_labels("train", train[1], len(x_train), classes),
         y_held_out=_checked_labels("held_out", held_out[1], len(x_held_out), classes),
-        train=layer_features(classifier, layer, x_train),
-        held_out=layer_features(classifier, layer, x_held_out),
-        returns=returns,
+        train=layer_features(caller, layer, x_train),
+        held_out=layer_features(caller, layer, x_held_out),
     )
     _check_skill(found)
     if is_public((model, train, held_out)):
         mark_result_public(found)
     return found
-
-
-def _declared_output(classifier: Classifier, x: np.ndarray) -> OutputName | None:
-    """One unbounded output could be a regressor's, but here the labels say that it is a logit."""
-    sample = x[:: 1 + len(x) // HEAD_BATCH]
-    with classifier.frozen():
-        output = classifier.model(classifier.tensor(sample).clone())
-    if not isinstance(output, Tensor) or output.numel() != len(sample):
-        return None
-    return "logit" if output.min() < 0 or output.max() > 1 else None
 
 
 def _checked_labels(name: str, labels: ArrayLike, cases: int, classes: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from xai_utils._support.checks import check_integer
 from xai_utils._support.types import Cases
 from xai_utils.concepts.decoding import unit_vectors
+from xai_utils.concepts.features import checked_cases
 from xai_utils.concepts.layers import Split
 
 
@@ -42,7 +43,7 @@ def nearest_patches(
         [1, 3]
     """
     count = check_integer("count", count)
-    cases = split.classifier.accept(x)
+    cases = checked_cases(x)
     features = split.features(cases)
     galleries = []
     for vector in unit_vectors(split, vectors).numpy():

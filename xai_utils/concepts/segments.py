@@ -8,6 +8,7 @@ from xai_utils._support.checks import check_integer
 from xai_utils._support.types import Cases
 from xai_utils.concepts.cav import class_slopes, tcav_scores
 from xai_utils.concepts.directions import RESTARTS, unit
+from xai_utils.concepts.features import checked_cases
 from xai_utils.concepts.layers import Split
 
 SCALES = (4, 9, 25)  # segments a case
@@ -39,7 +40,7 @@ def ace(split: Split, m: int, x: Cases, clusters: int = 25, seed: int = 0) -> np
         >>> sorted(concepts.ace(split, 2, x, clusters=2).argmax(1).tolist())
         [0, 1]
     """
-    cases = split.classifier.accept(x)
+    cases = checked_cases(x)
     if cases.ndim == 2:
         raise ValueError("ACE cuts series or images into segments; a table has none.")
     clusters = max(clusters, check_integer("m", m))

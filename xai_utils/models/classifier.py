@@ -69,34 +69,3 @@ class Classifier:
     def predict_proba(self, x: Cases) -> np.ndarray:
         """Class probabilities, (cases, classes)."""
         return self.bind(x, "probability").intact_scores
-
-    # TRANSITIONAL: for concepts/, until it uses `bind`.
-
-    @property
-    def device(self):  # type: ignore[no-untyped-def]  # noqa: ANN201
-        return caller_for(self.model).device
-
-    like = property(lambda self: self.tensor(np.zeros(0)))
-
-    def accept(self, x):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN201
-        from xai_utils.models.codecs import as_floats
-
-        return np.require(as_floats(x), requirements="W")
-
-    def tensor(self, x):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN201
-        import torch
-
-        caller = caller_for(self.model)
-        return torch.as_tensor(x).to(caller.device, caller.dtype)
-
-    def frozen(self):  # type: ignore[no-untyped-def]  # noqa: ANN201
-        return caller_for(self.model).frozen()
-
-    def batch_size(self, values):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN201
-        return caller_for(self.model).batch_size(values)
-
-    def scores(self, rows, output):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN201
-        if "_bound" not in vars(self):
-            self._bound = self.bind(rows.detach(), output, if_in_doubt="logit")
-            self._bound._is_repeatable = True
-        return self._bound.scores(rows)
