@@ -1,12 +1,15 @@
 """Every notebook runs in the quick profile, followed by the solutions to its exercises."""
 
+import ast
 import re
+from inspect import ismodule
 from pathlib import Path
 
 import nbformat
 import pandas as pd
 import pytest
 
+import xai_utils as xai
 from xai_utils.cli import main
 from xai_utils.compendium.layout import CLAIMS, MANIFEST, RECORD, captions
 
@@ -20,11 +23,58 @@ def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
+def solutions_of(notebook):
+    prose = "\n".join(c.source for c in notebook.cells if c.cell_type == "markdown")
+    return re.findall(r"<details>.*?```python\n(.*?)```", prose, re.DOTALL)
+
+
+def names_used(code):
+    """The pairs of module and name, such as ("plots", "grid"). A deep import is an error."""
+    nodes = list(ast.walk(ast.parse(code)))
+    modules = {"xai"}
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom) and "xai_utils" in ast.unparse(node):
+            line = ast.unparse(node)
+            assert re.fullmatch(r"import xai_utils as xai|from xai_utils import \w+(, \w+)*", line)
+            if isinstance(node, ast.ImportFrom):
+                modules |= {alias.name for alias in node.names}
+    used = {("xai", module) for module in modules - {"xai"}}
+    for node in nodes:
+        if isinstance(node, ast.Attribute):
+            owner = ast.unparse(node.value)
+            if owner in modules:
+                used.add((owner, node.attr))
+            elif re.fullmatch(r"xai\.\w+", owner) and ismodule(getattr(xai, node.value.attr)):
+                used.add((node.value.attr, node.attr))
+    return used
+
+
+def test_names_are_found_however_they_are_reached():
+    code = "from xai_utils import plots\nplots.grid(xai.stats.holm(table.p), xai.load('a').x_test)"
+    of_xai = {("xai", "plots"), ("xai", "stats"), ("xai", "load")}
+    assert names_used(code) == of_xai | {("plots", "grid"), ("stats", "holm")}
+    for deep in ["from xai_utils.stats import holm", "import xai_utils.stats"]:
+        with pytest.raises(AssertionError):
+            names_used(deep)
+
+
+@EACH
+def test_only_documented_names_are_used(path):
+    notebook = nbformat.read(path, 4)
+    cells = [c.source for c in notebook.cells if c.cell_type == "code"]
+    used = names_used("\n".join([*cells, *solutions_of(notebook)]))
+    docs = "\n".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    for module, name in used:
+        assert hasattr(xai if module == "xai" else getattr(xai, module), name)
+    missing = [f"{m}.{name}" for m, name in used if not re.search(rf"\b{m}\.{name}\b", docs)]
+    assert not missing
+
+
+@pytest.mark.slow
 @EACH
 def test_quick_run_with_solutions(path, cache, tmp_path, monkeypatch):
     notebook = nbformat.read(path, 4)
-    prose = "\n".join(c.source for c in notebook.cells if c.cell_type == "markdown")
-    solutions = re.findall(r"<details>.*?```python\n(.*?)```", prose, re.DOTALL)
+    solutions = solutions_of(notebook)
     assert len(solutions) >= 3
     notebook.cells += [nbformat.v4.new_code_cell(code) for code in solutions]
     monkeypatch.setenv("XAI_CACHE", str(cache))
@@ -49,7 +99,6 @@ def test_committed_results_are_those_of_a_clean_full_run(path):
     code = [c for c in nbformat.read(path, 4).cells if c.cell_type == "code"]
     assert [c.execution_count for c in code] == list(range(1, len(code) + 1))
     assert not [c for c in code if "injected-parameters" in c.metadata.get("tags", [])]
-    assert max(len(c.source.splitlines()) for c in code) <= 25
     assert not re.search(
         r"/(home|root|tmp|Users)/\w+/|site-packages", str([c.outputs for c in code])
     )

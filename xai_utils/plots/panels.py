@@ -14,7 +14,7 @@ from xai_utils.plots.names import text
 from xai_utils.plots.summaries import bands, distribution, intervals, levels
 from xai_utils.plots.theme import INK, WIDTH
 
-MOST_TICKS = 4  # in a narrow panel, more would run into each other
+MOST_TICKS = 5  # in a narrow panel, more would run into each other
 
 
 def facets(
