@@ -16,6 +16,7 @@ from xai_utils._support.progress import progress
 def clock(monkeypatch):
     """Time passes only when a test says so."""
     clock = SimpleNamespace(now=0.0)
+    monkeypatch.delenv("JPY_PARENT_PID", raising=False)
     monkeypatch.setattr("tqdm.std.time", lambda: clock.now)
     monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(module._LogLines, "last_line", 0.0)
@@ -37,6 +38,12 @@ def test_many_short_loops_show_life_and_are_no_flood(clock, capsys):
     for _ in range(20):
         work(clock, 5)
     assert len(capsys.readouterr().err.splitlines()) == 3
+
+
+def test_a_worker_of_a_kernel_is_silent(clock, capsys, monkeypatch):
+    monkeypatch.setenv("JPY_PARENT_PID", "1")
+    work(clock, 70)
+    assert capsys.readouterr().err == ""
 
 
 def test_a_terminal_gets_a_bar_for_long_work_only(clock, monkeypatch):

@@ -11,6 +11,8 @@ CACHE_LIMIT_VARIABLE = "XAI_CACHE_GIB"  # the most that the cache may hold
 FIGURES_VARIABLE = "XAI_FIGURES"  # the folder that takes the notebook's outputs
 EARLIER_VARIABLE = "XAI_EARLIER"  # the folder with the outputs of the notebooks before it
 
+JUPYTER_VARIABLE = "JPY_PARENT_PID"  # Jupyter sets it in every kernel
+
 YES = ("on", "1", "true", "yes")
 NO = ("off", "0", "false", "no", "none")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from tqdm import tqdm
 
-from xai_utils._support.environment import FIGURES_VARIABLE
+from xai_utils._support.environment import FIGURES_VARIABLE, JUPYTER_VARIABLE
 
 if TYPE_CHECKING:
     from IPython.display import DisplayHandle
@@ -32,7 +32,9 @@ def progress(items: Iterable[T] | None, label: str, total: int | None = None) ->
     if not under_runner and _running_cell() is not None:
         return _NotebookBar(items, label, total, mininterval=NOTEBOOK_INTERVAL_SECONDS, **settings)
     if stream is None or not stream.isatty():
-        return _LogLines(items, label, total, bar_format=LOG_FORMAT, **settings)
+        # Jupyter would show the lines of a kernel's worker processes as errors.
+        is_silent = not under_runner and JUPYTER_VARIABLE in os.environ
+        return _LogLines(items, label, total, bar_format=LOG_FORMAT, disable=is_silent, **settings)
     position = 1 if under_runner else None  # below the runner's own bar
     return tqdm(items, label, total, position=position, **settings)
 
