@@ -198,3 +198,9 @@ def test_editing_the_masks_harms_no_later_call():
 def test_bad_arguments_are_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.slow
+def test_an_additive_game_of_many_units_is_exact_despite_single_precision(rng):
+    slopes = rng.normal(size=1500)
+    assert_allclose(values(lambda m: m @ slopes, 1500, 6000), slopes, atol=1e-6)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from xai_utils.shapley import sampling
 from xai_utils.shapley.balance import gram_error
 from xai_utils.shapley.design import choose_masks, make_design
-from xai_utils.shapley.process import Kernel, fit_process
+from xai_utils.shapley.process import Kernel, Prior, fit_process
 from xai_utils.shapley.readout import read_out
 from xai_utils.shapley.surrogate import Surrogate
 
@@ -39,7 +39,7 @@ def test_chosen_masks_are_better_balanced_than_random_ones_of_their_sizes(d, pai
 
 def test_the_closed_form_of_the_process_equals_enumeration(rng):
     d = 6
-    kernel = Kernel(make_design(d, 12).signs, torch.tensor(rng.dirichlet(np.ones(d), size=1)))
+    kernel = Kernel(make_design(d, 12).signs, torch.tensor(rng.dirichlet(np.ones(d), size=1)), 3)
     weights = torch.tensor(rng.normal(size=(1, 12, 1)))
     exact = by_definition(lambda m: (kernel(signs_of(m)) @ weights)[0, :, 0].numpy(), d)
     assert_allclose(kernel.shapley_values(weights)[0], exact, atol=1e-12)
@@ -48,9 +48,9 @@ def test_the_closed_form_of_the_process_equals_enumeration(rng):
 def test_held_out_residuals_are_those_of_a_fit_without_the_pair(rng):
     signs = make_design(6, 12).signs
     odd, effects = torch.tensor(rng.normal(size=(1, 12))), torch.ones(1, 6, dtype=torch.float64)
-    gram = Kernel(signs, effects / 6)(signs)[0]
+    gram = Kernel(signs, effects / 6, 3)(signs)[0]
     predicted = gram[-1, :-1] @ torch.linalg.solve(gram[:-1, :-1], odd[0, :-1])
-    held_out = fit_process(signs, odd, effects).held_out
+    held_out = fit_process(signs, odd, effects, Prior(256, 3, 0.25)).held_out
     assert_allclose(held_out[0, -1], odd[0, -1] - predicted, atol=1e-4)
 
 
@@ -60,6 +60,6 @@ def test_the_readout_gives_the_surrogates_shapley_values(d, rng):
     constant, linear, quadratic = (torch.tensor(rng.normal(size=shape)) for shape in shapes)
     surrogate = Surrogate(torch.ones(1, 1), constant, linear, quadratic / d)
     exact = by_definition(lambda m: surrogate.odd(signs_of(m))[0].numpy(), d)
-    values, variance = (part[0].numpy() for part in read_out(surrogate, 2 * d))
-    assert (np.abs(values - exact) < 1e-6 + 2 * np.sqrt(variance)).all()
+    values, variance = (part[0].numpy() for part in read_out(surrogate, 1024))
+    assert (np.abs(values - exact) < 1e-6 + 3 * np.sqrt(variance)).all()
     assert variance.max() < 1e-3

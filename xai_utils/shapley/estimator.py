@@ -5,7 +5,7 @@ to it in turn, each to what the last left over: a surrogate, a Gaussian process,
 regression, which makes the result exact once every mask has been evaluated.
 """
 
-from functools import lru_cache
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from xai_utils._support.checks import check_integer
-from xai_utils.shapley.design import Design, all_pairs, make_design
-from xai_utils.shapley.process import CENTRES, fit_process
+from xai_utils.shapley.design import Design, all_pairs, cached_design
+from xai_utils.shapley.process import Prior, fit_process
 from xai_utils.shapley.readout import read_out
 from xai_utils.shapley.surrogate import CHUNK, MARGINS, fit_surrogate
 
@@ -23,11 +23,22 @@ MAX_MASK_ENTRIES = 2**28
 SURROGATE_UNITS = 256  # with more, the quadratic would cost more than most models
 ROUNDING_VARIANCE = 1e-13  # the surrogate is read out in single precision
 
-# The surrogate has seen every pair, which flatters the residuals. Both found by trial.
+# For the standard error. Both found by trial.
 OPTIMISM_POWER = 0.75
 FEWEST_SPARE_PAIRS_A_UNIT = 0.25
 
-cached_design = lru_cache(maxsize=64)(make_design)
+
+@dataclass(frozen=True)
+class Effort:
+    """How much work the fitted models take. The numbers of both levels were found by trial."""
+
+    prior: Prior
+    readout_pairs: int  # of the surrogate, for each pair of the game
+
+
+USUAL = Effort(Prior(centres=256, total_rho=3, share_floor=0.25), readout_pairs=32)
+THOROUGH = Effort(replace(USUAL.prior, centres=1024), readout_pairs=64)
+THOROUGH_FROM_PAIRS_A_UNIT = 12  # a budget this large asks for accuracy more than for speed
 
 
 def masks(d: int, budget: int) -> np.ndarray:
@@ -48,8 +59,7 @@ def masks(d: int, budget: int) -> np.ndarray:
     """
     d = _check_players(d)
     budget = check_integer("budget", budget, least=2 * d)
-    kept = _checked_design(d, min(budget // 2, all_pairs(d))).signs.numpy() > 0
-    return np.concatenate([kept, ~kept])
+    return _checked_design(d, min(budget // 2, all_pairs(d))).masks.copy()
 
 
 def solve(d: int, values: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -69,24 +79,30 @@ def solve(d: int, values: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """
     d = _check_players(d)
     games = _check_values(d, values)
-    pairs = games.shape[1] // 2
-    design = _checked_design(d, pairs)
+    return estimate(_checked_design(d, games.shape[1] // 2), games)
+
+
+def estimate(design: Design, games: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`solve`, from the values (games, 2 pairs) at `design.masks`."""
+    pairs, d = design.signs.shape
+    is_generous = pairs > max(USUAL.prior.centres, THOROUGH_FROM_PAIRS_A_UNIT * d)
+    effort = THOROUGH if is_generous else USUAL
 
     paired = torch.tensor(games).view(-1, 2, pairs)
     low = paired.amin((1, 2), keepdim=True)
     spread = paired.amax((1, 2), keepdim=True) - low
     scaled = (paired - low) / torch.where(spread > 0, spread, 1)
 
-    numbers_a_game = pairs * max(min(pairs, CENTRES), 2 * len(MARGINS))
+    numbers_a_game = pairs * max(min(pairs, effort.prior.centres), 2 * len(MARGINS))
     chunks = scaled.split(max(1, CHUNK // numbers_a_game))
-    estimates = [_estimate(design, chunk) for chunk in chunks]
-    found = torch.cat([estimate for estimate, _ in estimates]) * spread[:, 0]
+    estimates = [_estimate_scaled(design, chunk, effort) for chunk in chunks]
+    found = torch.cat([values for values, _ in estimates]) * spread[:, 0]
     errors = torch.cat([error for _, error in estimates]) * spread[:, 0]
     return found.numpy(), errors.numpy()
 
 
-def _estimate(design: Design, values: Tensor) -> tuple[Tensor, Tensor]:
-    """`solve` for games scaled to [0, 1], (games, 2, pairs)."""
+def _estimate_scaled(design: Design, values: Tensor, effort: Effort) -> tuple[Tensor, Tensor]:
+    """The steps in turn, for games scaled to [0, 1], (games, 2, pairs)."""
     pairs, d = design.signs.shape
     odd = (values[:, 0] - values[:, 1]) / 2
     if design.is_complete:
@@ -94,27 +110,22 @@ def _estimate(design: Design, values: Tensor) -> tuple[Tensor, Tensor]:
         return exact, torch.zeros_like(exact)
 
     if d <= SURROGATE_UNITS:
-        surrogate = fit_surrogate(design.signs, values)
+        surrogate = fit_surrogate(design.signs, values, effort.prior.centres)
         fitted = surrogate.odd(design.signs)
-        first, variance = read_out(surrogate, pairs)
+        first, variance = read_out(surrogate, effort.readout_pairs * pairs)
     else:
         first = odd @ design.regression
         fitted = first / 2 @ design.signs.T
         variance = torch.zeros_like(first)
 
-    process = fit_process(design.signs, odd - fitted, effects=first)
+    process = fit_process(design.signs, odd - fitted, first, effort.prior)
     found = first + process.values + process.residual @ design.regression
     shortfall = 2 * odd[:, :1] - found.sum(1, keepdim=True)
-    variance += _sampling_variance(design, process.held_out) + ROUNDING_VARIANCE
-    return found + shortfall / d, variance.sqrt()
-
-
-def _sampling_variance(design: Design, held_out: Tensor) -> Tensor:
-    """The regression's variance, from the residuals of pairs that the process had not seen."""
-    pairs, d = design.signs.shape
+    # The surrogate has seen every pair, which flatters the residuals.
     spare_pairs = max(pairs - d, FEWEST_SPARE_PAIRS_A_UNIT * d)
     optimism = (pairs / spare_pairs) ** OPTIMISM_POWER
-    return optimism * (held_out.square() * design.unsampled) @ design.regression.square()
+    variance += optimism * design.variance(process.held_out) + ROUNDING_VARIANCE
+    return found + shortfall / d, variance.sqrt()
 
 
 def _check_players(d: int) -> int:

@@ -5,6 +5,7 @@ order. On signs, that odd part is proportional to sinh Σᵢ artanh(ρᵢ)sᵢt�
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,14 +13,19 @@ from torch import Tensor
 
 from xai_utils.shapley.shares import shares_of
 
-CENTRES = 256  # the process goes through so many pairs, which keeps the cost linear in the budget
 JITTER = 1e-6
 NODES, NODE_WEIGHTS = map(torch.tensor, np.polynomial.legendre.leggauss(16))
 
-# All found by trial.
-SHARE_FLOOR = 0.25
-TOTAL_RHO = 3  # the larger, the higher the orders of interaction that are expected
 LARGEST_RHO = 0.9
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What the process expects of a game, and how much of it the process may see."""
+
+    centres: int  # it goes through so many pairs, which keeps the cost linear in the budget
+    total_rho: float  # the larger, the higher the orders of interaction that are expected
+    share_floor: float  # the larger, the more a unit with a small effect may still interact
 
 
 @dataclass(frozen=True)
@@ -28,12 +34,13 @@ class Kernel:
 
     centres: Tensor  # (centres, d) signs
     shares: Tensor  # (games, d): how much each unit is thought to matter
+    total_rho: float
 
-    @property
+    @cached_property
     def rho(self) -> Tensor:
-        return (TOTAL_RHO * self.shares).clamp(max=LARGEST_RHO)
+        return (self.total_rho * self.shares).clamp(max=LARGEST_RHO)
 
-    @property
+    @cached_property
     def peak(self) -> Tensor:
         """(games, 1): the largest value of the curved part, which is divided by it."""
         return self.rho.atanh().sum(1, keepdim=True).sinh()
@@ -70,16 +77,17 @@ class Fit:
     held_out: Tensor  # (games, pairs): what a fit that had not seen the pair would leave
 
 
-def fit_process(signs: Tensor, odd: Tensor, effects: Tensor) -> Fit:
+def fit_process(signs: Tensor, odd: Tensor, effects: Tensor, prior: Prior) -> Fit:
     """Interpolate the first `odd` values. Units with large `effects` are expected to interact."""
-    kernel = Kernel(signs[:CENTRES], shares_of(effects, SHARE_FLOOR))
+    seen = prior.centres
+    kernel = Kernel(signs[:seen], shares_of(effects, prior.share_floor), prior.total_rho)
     gram = kernel(kernel.centres)
     gram.diagonal(dim1=1, dim2=2).add_(JITTER)
     inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
-    weights = inverse @ odd[:, :CENTRES, None]
+    weights = inverse @ odd[:, :seen, None]
 
-    elsewhere = [(kernel(block) @ weights)[..., 0] for block in signs.split(CENTRES)[1:]]
-    residual = odd - torch.cat([odd[:, :CENTRES], *elsewhere], 1)
+    elsewhere = [(kernel(block) @ weights)[..., 0] for block in signs.split(seen)[1:]]
+    residual = odd - torch.cat([odd[:, :seen], *elsewhere], 1)
     leave_one_out = weights[..., 0] / inverse.diagonal(dim1=1, dim2=2)
-    held_out = torch.cat([leave_one_out, residual[:, CENTRES:]], 1)
+    held_out = torch.cat([leave_one_out, residual[:, seen:]], 1)
     return Fit(kernel.shapley_values(weights), residual, held_out)

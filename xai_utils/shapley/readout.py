@@ -10,17 +10,15 @@ from torch import Tensor
 from xai_utils.shapley.design import all_pairs, make_design
 from xai_utils.shapley.surrogate import Surrogate
 
-PAIRS_A_PAIR = 32  # of the surrogate, for each pair of the game; found by trial
 # A few designs serve all games: their pairs are a power of two, and their units a multiple of 8.
 FEWEST_PAIRS = 2**10
 MOST_PAIRS = 2**13
 UNIT_STEP = 8
 
 
-def read_out(surrogate: Surrogate, game_pairs: int) -> tuple[Tensor, Tensor]:
-    """Its Shapley values and their sampling variance, (games, d)."""
+def read_out(surrogate: Surrogate, wanted: int) -> tuple[Tensor, Tensor]:
+    """Its Shapley values and their sampling variance, (games, d), from about `wanted` pairs."""
     d = surrogate.linear.shape[1]
-    wanted = PAIRS_A_PAIR * game_pairs
     pairs = min(MOST_PAIRS, max(FEWEST_PAIRS, 2 ** round(math.log2(wanted))))
     values = torch.zeros_like(surrogate.linear)
     variance = torch.zeros_like(surrogate.linear)

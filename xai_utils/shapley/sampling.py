@@ -4,10 +4,10 @@ Masks are written as signs, +1 for a kept unit and −1 for a removed one. Each 
 itself and its complement, so only the sizes up to d / 2 are drawn.
 """
 
-import math
 from itertools import combinations
 
 import numpy as np
+from scipy.special import comb
 
 PLENTY = 2**40  # more masks of one size than any budget asks for
 LIST_WITHIN = 4  # list all masks of a size if there are at most so many times the number wanted
@@ -30,8 +30,7 @@ def kernel_mass(d: int) -> np.ndarray:
 
 def available_pairs(d: int) -> np.ndarray:
     """How many pairs there are of each size."""
-    masks = [min(math.comb(d, int(size)), PLENTY) for size in sizes(d)]
-    return pair_share(d) * masks
+    return pair_share(d) * np.minimum(comb(d, sizes(d)), PLENTY).round()
 
 
 def share_out(total: int, preference: np.ndarray, available: np.ndarray) -> np.ndarray:
@@ -66,12 +65,12 @@ def draw(d: int, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _distinct_subsets(d: int, size: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, size): the units that each mask keeps."""
     first = 1 if 2 * size == d else 0  # of two complements, take the one without unit 0
-    if math.comb(d - first, size) <= LIST_WITHIN * count:
+    if comb(d - first, size) <= LIST_WITHIN * count:
         every_subset = list(combinations(range(first, d), size))
         return rng.permutation(every_subset)[:count]
-    kept = np.zeros((0, size), int)
-    while len(kept) < count:
-        shuffled = rng.random((count, d - first)).argsort(axis=1) + first
-        drawn = np.sort(shuffled[: count - len(kept), :size])
-        kept = np.unique(np.concatenate([kept, drawn]), axis=0)
-    return kept
+    found: dict[bytes, np.ndarray] = {}
+    while len(found) < count:
+        lots = rng.random((count - len(found), d - first))
+        drawn = np.sort(lots.argpartition(size - 1, axis=1)[:, :size]) + first
+        found |= {subset.tobytes(): subset for subset in drawn}
+    return np.array(list(found.values()), int).reshape(count, size)

@@ -13,7 +13,6 @@ from torch import Tensor
 
 from xai_utils.shapley.shares import shares_of
 
-BLOCK = 256  # pairs in one kernel solve, which keeps the cost linear in the budget
 CHUNK = 2**19  # numbers in one intermediate array, which then stays in the processor's cache
 TINY = 1e-9
 
@@ -48,10 +47,13 @@ class Surrogate:
         return self.span.to(signs) * odd_sigmoid(even, odd)
 
 
-def fit_surrogate(signs: Tensor, values: Tensor) -> Surrogate:
-    """Fit games whose `values`, (games, 2, pairs), lie in [0, 1]: at `signs`, then at −signs."""
+def fit_surrogate(signs: Tensor, values: Tensor, block_size: int) -> Surrogate:
+    """Fit games whose `values`, (games, 2, pairs), lie in [0, 1]: at `signs`, then at −signs.
+
+    One kernel solve takes at most `block_size` pairs, which keeps the cost linear in the budget.
+    """
     span, even, linear = _fit_sigmoid(signs, values)
-    constant, quadratic = _fit_pairs(signs, even, linear)
+    constant, quadratic = _fit_pairs(signs, even, linear, block_size)
     return Surrogate(span, constant, linear, quadratic)
 
 
@@ -91,14 +93,16 @@ def _linear_fit(signs: Tensor) -> Tensor:
     return torch.linalg.solve(signs.T @ signs + ridge * torch.eye(d), signs.T).T
 
 
-def _fit_pairs(signs: Tensor, even: Tensor, linear: Tensor) -> tuple[Tensor, Tensor]:
+def _fit_pairs(
+    signs: Tensor, even: Tensor, linear: Tensor, block_size: int
+) -> tuple[Tensor, Tensor]:
     """Ridge regression on all products of two signs, as a kernel, one block after another."""
     pairs, d = signs.shape
     shares = shares_of(linear, SHARE_FLOOR)
     prior = shares * (PAIR_SCALE / shares.square().sum(1, keepdim=True)).sqrt()
     constant = even.mean(1, keepdim=True)
     quadratic = even.new_zeros(len(even), d, d)
-    for rows in torch.arange(pairs).tensor_split(math.ceil(pairs / BLOCK)):
+    for rows in torch.arange(pairs).tensor_split(math.ceil(pairs / block_size)):
         block = signs[rows]
         scaled = block * prior[:, None]
         kernel = (scaled @ block.T).square_().add_(CONSTANT_VARIANCE)
