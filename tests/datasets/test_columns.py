@@ -203,3 +203,24 @@ def test_a_measurement_as_the_label(load_columns):
     data = load_columns({"label": [f"{row},25" for row in range(60)]}, ";")
     assert (data.task, len(data.y_test)) == ("regression", 15)
     assert data.y_test.tolist() == (np.sqrt(data.table.test.x) + 0.25).tolist()
+
+
+@pytest.mark.parametrize(
+    "cells", [[str(2**60), str(2**60 + 1), ""], [f"{10**25 + n}" for n in (0, 1)]]
+)
+def test_digits_that_a_float_would_lose_stay_text(load_columns, cells):
+    assert levels(load_columns({"v": cells}))[:2] == cells[:2]
+
+
+def test_options_leave_out_rows_whose_label_is_a_gap(load_columns):
+    assert load_columns({"label": [0.0, 1, -999]}, missing=["-999"]).class_names == ["0", "1"]
+    assert load_columns({"label": ["0", "1", "tbd"]}, numbers=["label"]).class_names == ["0", "1"]
+
+
+def test_classes_keep_their_unit(load_columns):
+    assert load_columns({"label": ["10%", "20%"]}).class_names == ["10%", "20%"]
+
+
+def test_a_mark_among_words(load_columns):
+    assert levels(load_columns({"v": ["NA", "EU", ""]})) == ["eu", "missing", "na"]
+    assert levels(load_columns({"v": ["NA"] + ["EU"] * 14})) == ["eu", "missing"]

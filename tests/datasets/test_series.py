@@ -177,3 +177,7 @@ def test_an_arff_table_keeps_its_declared_types(load_text):
 def test_a_bad_arff_file_names_its_cause(load_pair, text, message):
     with pytest.raises(ValueError, match=message):
         load_pair(text, suffix=".arff")
+
+
+def test_a_header_of_times_is_no_series(load_pair):
+    assert load_pair("class,0.0,0.5\nup,1,2\ndown,3,4\n").class_names == ["down", "up"]

@@ -6,7 +6,7 @@ import gzip
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
@@ -155,7 +155,6 @@ TEXT_FORMS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=30)
 @given(tables(), st.sampled_from(["xlsx", "parquet"]) | TEXT_FORMS, st.booleans())
 def test_any_table_that_pandas_writes_has_all_its_rows(tmp_path_factory, table, form, index):
     path = tmp_path_factory.mktemp("table") / f"a.{form if isinstance(form, str) else 'csv'}"
@@ -274,3 +273,8 @@ def test_a_test_file_that_does_not_fit(load_pair):
         load_pair(train, "p,label\n1,a\n", ".csv")
     with pytest.raises(ValueError, match=r"Set_TEST\.csv, line 2, column 'q'"):
         load_pair(train, "p,q,label\n1,inf,a\n", ".csv")
+
+
+def test_a_header_under_a_long_preamble(load_text):
+    text = "a remark on it\n" * 80 + "x;label\n" + "1;a\n2;b\n" * 4
+    assert load_text(text, header=81).feature_names == ["x"]

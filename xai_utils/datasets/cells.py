@@ -63,7 +63,10 @@ def find_column(file: str, wanted: str, names: Sequence[str]) -> str:
 
 def find_label(file: str, label: str | None, names: Sequence[str]) -> str:
     """The column named `label`, or else the only one with a name that labels usually have."""
-    hint = f"If the file has no header, pass {spelt('header', 0)}: its columns are then 1, 2, ..."
+    hint = (
+        f"If those are not its columns, name the header's line, or pass {spelt('header', 0)} "
+        "for none: the columns are then 1, 2, 3 and so on."
+    )
     if label is not None:
         try:
             return find_column(file, label, names)
@@ -190,6 +193,8 @@ def _check_header(file: str, header: Row, label: int, above: list[Row], below: l
 
     def holds_values(row: Row) -> bool:
         numerals = [cell for cell in row.filled if is_numeral(cell)]
+        if counts_up(numerals) and len(numerals) > 2:
+            return False
         recurring = seen.intersection(enumerate(row.cells))
         return len(recurring) > 1 or (len(numerals) > 0 and not counts_up(numerals))
 

@@ -10,10 +10,10 @@ from pandas.api.types import infer_dtype
 
 from xai_utils.datasets import numerals as numeral
 from xai_utils.datasets.cells import Cells
-from xai_utils.datasets.marks import cell_error, is_mark, without_blanks
+from xai_utils.datasets.marks import as_text, cell_error, is_mark, numeric_marks, without_blanks
 from xai_utils.datasets.numerals import Numerals
 from xai_utils.datasets.options import ReadOptions, spelt
-from xai_utils.datasets.spellings import BOOLEANS, rivals
+from xai_utils.datasets.spellings import BOOLEANS, FEW_SLIPS, rivals
 
 MOSTLY = 0.8  # the share of numbers from which the words among them are suspect
 FEW_WORDS = 3  # so many different ones, such as "unknown", are suspect at any share
@@ -22,6 +22,7 @@ NEARLY_ALL = 0.9
 DATES_SAMPLED = 200
 LARGEST = float(np.finfo(np.float32).max)
 LEADING_ZERO = r"0\d+"
+EXACT_DIGITS = 15  # a float holds every whole number of so many
 NUMBER_TYPES = ("integer", "floating", "mixed-integer-float", "decimal")
 MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -45,7 +46,7 @@ INDEX_NAME = re.compile(r"index$|unnamed: ", re.IGNORECASE)
 @dataclass(frozen=True)
 class Column:
     own: pd.Series  # as pandas would give it to the file's owner
-    text: pd.Series  # as it is spelt, but numbers with a decimal point; NaN where empty
+    text: pd.Series  # as it is spelt, but bare numbers with a point; NaN where empty
     numbers: pd.Series | None = None
     declared: bool = False  # whether the user or the file said that it is text
     remarks: list[str] = field(default_factory=list)  # how it was read, where that is not plain
@@ -60,12 +61,12 @@ def read_columns(cells: Cells, options: ReadOptions) -> dict[str, Column]:
         if name in (options.ignore or []):
             columns[name] = _ignored(values, cells.typed)
         elif name in (options.text or []):
-            text = without_blanks(_as_text(values), options)
+            text = without_blanks(as_text(values), options)
             columns[name] = Column(values if cells.typed else text, text, declared=True)
         elif cells.typed and (_holds_numbers(values) or name not in (options.numbers or [])):
             columns[name] = _typed(values, options)
         else:
-            texts[name] = without_blanks(_as_text(values), options)
+            texts[name] = without_blanks(as_text(values), options)
 
     numeric = {}
     for name, text in texts.items():
@@ -81,10 +82,6 @@ def read_columns(cells: Cells, options: ReadOptions) -> dict[str, Column]:
     return {name: columns[name] for name in cells.frame}
 
 
-def _as_text(values: pd.Series) -> pd.Series:
-    return values.astype("str").mask(values.isna())
-
-
 def _holds_numbers(values: pd.Series) -> bool:
     return infer_dtype(values) in NUMBER_TYPES
 
@@ -93,15 +90,15 @@ def _typed(values: pd.Series, options: ReadOptions) -> Column:
     if _holds_numbers(values):
         is_numpy = isinstance(values.dtype, np.dtype) and values.dtype != object
         numbers = _checked(values if is_numpy else values.astype(float), values, options)
-        return Column(values, _as_text(values).mask(numbers.isna()), numbers)
-    text = without_blanks(_as_text(values), options)
+        return Column(values, as_text(values).mask(numbers.isna()), numbers)
+    text = without_blanks(as_text(values), options)
     return Column(values.mask(text.isna()), text, declared=True)
 
 
 def _ignored(values: pd.Series, typed: bool) -> Column:
     """It raises no doubt, and stays in the frames for a pipeline that needs it."""
     if typed:
-        return Column(values, _as_text(values))
+        return Column(values, as_text(values))
     text = values.mask(values == "")
     return Column(_as_pandas_reads(text), text)
 
@@ -123,11 +120,10 @@ def _are_numbers(numerals: Numerals, is_label: bool) -> bool:
         return False
     words = cells[numerals.words]
     if words.empty:
-        only_digits = cells.str.fullmatch(r"\d+").sum() == len(found)
-        if only_digits and cells.str.fullmatch(LEADING_ZERO).any():
+        if _are_codes(cells, len(found)):
             return False
         if not is_label:
-            _check_codes(numerals)
+            _check_trailing_zeros(numerals)
         return True
     mostly = len(found) >= MOSTLY * (len(found) + len(words))
     other_unit = numerals.units[numerals.words] != ""
@@ -145,13 +141,26 @@ def _are_numbers(numerals: Numerals, is_label: bool) -> bool:
     return False
 
 
-def _check_codes(numerals: Numerals) -> None:
+def _are_codes(cells: pd.Series, count: int) -> bool:
+    """Whether a number would lose some of the digits: leading zeros, or those past its length."""
+    whole = cells[cells.str.fullmatch(r"-?\d+")]
+    if len(whole) < count:
+        return False
+    if whole.str.fullmatch(LEADING_ZERO).any():
+        return True
+    if whole.str.lstrip("-").str.len().max() <= EXACT_DIGITS:
+        return False
+    has_gaps = len(whole) < len(cells)  # which would make them floats
+    return has_gaps or pd.to_numeric(whole).dtype.kind not in "iu"
+
+
+def _check_trailing_zeros(numerals: Numerals) -> None:
     """Stop if 250.1 and 250.10 are both common: as diagnoses they are two."""
     if not numerals.digits.str.contains(r"\.\d*[1-9]0+$").any():
         return
     counts = numerals.digits[numerals.digits.str.fullmatch(r"\d+\.\d*[1-9]0*")].value_counts()
     meaning = counts.index.to_series().str.rstrip("0")
-    repeated = counts[rivals(counts, meaning)].loc[lambda count: count > FEW_WORDS]
+    repeated = counts[rivals(counts, meaning)].loc[lambda count: count > FEW_SLIPS]
     if len(repeated):
         name = str(numerals.cells.name)
         raise cell_error(
@@ -171,7 +180,7 @@ def _text_column(numerals: Numerals, in_sheet: bool) -> Column:
     if in_sheet and own.dropna().str.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+").all():
         own = pd.to_datetime(own, format="ISO8601") if own.notna().any() else own
     if numerals.digits.notna().any() and not numerals.words.any():
-        remark = "Codes with leading zeros, read as text (see the option numbers)"
+        remark = "Read as text, as numbers would lose leading zeros or last digits"
         return Column(own, text.mask(gaps), remarks=[remark])
     return Column(own, text)
 
@@ -183,18 +192,18 @@ def _number_column(numerals: Numerals, mark: str, options: ReadOptions) -> Colum
         remarks.append(f"Read as numbers in {numerals.unit}")
     if numerals.words.any():
         remarks.append(f"Words taken for gaps ({numerals.words.sum()})")
-    text = numeral.with_points(numerals, mark)
-    if numerals.unit == "%":
-        text = _as_text(numbers)
+    if numbers.isna().all():
+        raise cell_error(numerals.cells, numerals.words, "is not a number, nor is any cell below.")
+    text = numerals.cells if numerals.unit else numeral.with_points(numerals, mark)
     return Column(numbers, text.mask(numbers.isna()), numbers, remarks=remarks)
 
 
 def _checked(numbers: pd.Series, cells: pd.Series, options: ReadOptions) -> pd.Series:
     """Without the numbers that the user named as marks of a gap. The rest must be finite."""
-    marks = pd.to_numeric(pd.Series(options.missing or [], dtype="str"), errors="coerce")
-    if len(marks):
+    marks = numeric_marks(options)
+    if marks:
         numbers = numbers.mask(numbers.isin(marks))
-    too_large = numbers.abs() > LARGEST
+    too_large = numbers.astype(float).abs() > LARGEST
     if too_large.any():
         option = spelt("missing", str(cells[too_large].iloc[0]))
         raise cell_error(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from xai_utils._support.checks import MAX_BYTES
 from xai_utils.datasets.columns import Column, why_useless
-from xai_utils.datasets.marks import ONLY_MISSING, is_mark, plain
+from xai_utils.datasets.marks import COMMON_SHARE, MISSING, ONLY_MISSING, is_mark, plain
 from xai_utils.datasets.options import ReadOptions, spelt
 from xai_utils.datasets.spellings import merge_spellings
 
@@ -100,7 +100,7 @@ def _categories(name: str, column: Column, training: np.ndarray, letter_case: st
     treatments = {"Categories, each column one unit, with missing as a category": ""}
     text = column.text
     if not column.declared:
-        text = text.mask(is_mark(text, ONLY_MISSING))
+        text = text.mask(_gaps(text))
     if column.declared and letter_case is None:
         letter_case = "keep"
     text, merged = merge_spellings(text, letter_case)
@@ -124,6 +124,14 @@ def _categories(name: str, column: Column, training: np.ndarray, letter_case: st
     if unseen:
         treatments["Test rows with a category that no training row has"] = str(unseen)
     return _Block(codes, levels, treatments)
+
+
+def _gaps(text: pd.Series) -> pd.Series:
+    """A mark that is also a word is never merged with another. Alone and rare, it is the gap."""
+    marked = is_mark(text, MISSING - {"none"})
+    if text[marked].nunique(dropna=False) == 1 and marked.mean() < COMMON_SHARE:
+        return marked
+    return is_mark(text, ONLY_MISSING)
 
 
 def _side_by_side(file: str, blocks: dict[str, _Block], rows: int) -> tuple[np.ndarray, list[str]]:

@@ -50,9 +50,11 @@ def read_grids(path: Path, options: ReadOptions, most: int) -> list[Grid]:
         other = spelt("encoding", "cp1250")
         notes.append(f"{path.name} was read as cp1252. If letters look wrong, try {other}.")
     lines = lines_of(text.replace("\0", ""))
+    start = options.header or 0
+    without_preamble = [line if number >= start else "" for number, line in enumerate(lines, 1)]
     grids = []
     for separator in options.separator or SEPARATORS:
-        top = _split(path.name, lines, separator, TOP_ROWS)
+        top = _split(path.name, without_preamble, separator, TOP_ROWS)
         split_rows = sum(len(row.cells) > 1 for row in top)
         if options.separator or split_rows > len(top) / 2 or _ends_split(top):
             read_all = partial(_split, path.name, lines, separator)

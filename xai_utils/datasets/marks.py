@@ -12,11 +12,29 @@ ALSO_WORDS = {"na", "none", "null", "-", "--", "–", "—", "."}
 SHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 MISSING = ALSO_WORDS | SHEET_ERRORS | {"", "?", "n/a", "nan", "<na>", "nat"}
 ONLY_MISSING = MISSING - ALSO_WORDS
+COMMON_SHARE = 0.1  # of the rows: a value such as NA may be so common, and a gap seldom is
 
 
 def without_blanks(cells: pd.Series, options: ReadOptions) -> pd.Series:
     """NaN in place of empty cells, and of the marks that the user named."""
-    return cells.mask(cells.isin(["", *(options.missing or [])]))
+    blank = cells.isin(["", *(options.missing or [])])
+    numbers = numeric_marks(options)
+    if numbers:  # -999 is also written -999.0
+        blank |= pd.to_numeric(cells, errors="coerce").isin(numbers)
+    return cells.mask(blank)
+
+
+def numeric_marks(options: ReadOptions) -> list[float]:
+    if not options.missing:
+        return []
+    return pd.to_numeric(pd.Series(options.missing), errors="coerce").dropna().tolist()
+
+
+def as_text(values: pd.Series) -> pd.Series:
+    """Values of any type as text, with their gaps."""
+    if values.dtype == object:  # which may hold lists or bytes
+        values = values.map(str, na_action="ignore")
+    return values.astype("str")
 
 
 def is_mark(cells: pd.Series, marks: set[str] = MISSING) -> pd.Series:

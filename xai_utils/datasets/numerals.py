@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -61,11 +62,11 @@ class Numerals:
         """The cells that can be read with this decimal mark alone."""
         return self.fits[mark] & ~self.fits[OTHER_MARK[mark]]
 
-    @property
+    @cached_property
     def proven_marks(self) -> set[str]:
         return {mark for mark in OTHER_MARK if self.proof(mark).any()}
 
-    @property
+    @cached_property
     def unit(self) -> str:
         """The unit that the numbers carry, or ""."""
         carried = self.units[self.digits.notna() & (self.units != "")]
@@ -151,7 +152,7 @@ def with_points(numerals: Numerals, mark: str) -> pd.Series:
 def to_numbers(numerals: Numerals, mark: str) -> pd.Series:
     """Integers if all are, and otherwise floats with NaN for the gaps."""
     values = pd.to_numeric(with_points(numerals, mark))
-    if values.dtype == object:  # integers of more than 64 bits
+    if values.dtype.kind not in "iuf":  # integers of more than 64 bits
         values = values.astype(float)
     if numerals.unit == "%":
         return values.astype(float).mask(numerals.units == "%", values / 100)

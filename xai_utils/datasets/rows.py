@@ -10,7 +10,9 @@ from xai_utils.datasets.cells import Cells, counted
 from xai_utils.datasets.columns import Column
 from xai_utils.datasets.marks import (
     ALSO_WORDS,
+    COMMON_SHARE,
     MISSING,
+    as_text,
     cell_error,
     is_mark,
     place,
@@ -21,7 +23,6 @@ from xai_utils.datasets.options import ReadOptions, spelt
 from xai_utils.datasets.spellings import BOOLEANS
 
 SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|average|avg|mean|median):?", re.IGNORECASE)
-COMMON_SHARE = 0.1  # of the rows: a class may be so common, and a gap in the labels seldom is
 ROWS_FOR_A_SUMMARY = 10  # with fewer, a case may be the mean of the others by chance
 ROUNDING = 0.01  # of a column's standard deviation
 
@@ -40,10 +41,11 @@ def keep_cases(cells: Cells, options: ReadOptions) -> Cells:
         notes += counted("Rows of totals or averages, left out", _lines(frame.iloc[end:]))
         frame = frame.iloc[:end]
 
-    labels = frame[cells.label]
-    labels = without_blanks(labels.astype("str").mask(labels.isna()), options)
+    labels = without_blanks(as_text(frame[cells.label]), options)
     unlabelled = labels.isna()
-    if not cells.typed and cells.label not in (options.text or []):
+    if cells.label in (options.numbers or []):
+        unlabelled = find_numerals(labels).digits.isna()
+    elif not cells.typed and cells.label not in (options.text or []):
         unlabelled = _marks_no_label(labels) | _is_remark(frame, cells.label)
     if unlabelled.all():
         raise ValueError(f"The column {cells.label!r} of {cells.frame.index[0][0]} is empty.")
@@ -96,6 +98,8 @@ def check_last_row(columns: dict[str, Column]) -> None:
 def _marks_no_label(labels: pd.Series) -> pd.Series:
     """Where a label is missing. Among words, a mark such as NA may be a class."""
     marked = is_mark(labels)
+    if not marked.any():
+        return marked
     others = labels[~marked]
     if others.nunique() > 1:
         are_booleans = others.str.lower().isin(BOOLEANS).all()

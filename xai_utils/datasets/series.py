@@ -78,8 +78,8 @@ def holds_series(grid: Grid) -> bool:
         return True
     first, *names = [plain(cell) for cell in headers[-1].cells]
     names = [name for name in names if name]
-    stems = {re.sub(r"[-_ ]?\d+$", "", name) for name in names}
-    if not first or len(stems) > 1:
+    stems = {re.sub(r"[-_ ]?\d[\d.,]*$", "", name) for name in names}
+    if not first or len(names) < 2 or len(stems) > 1:
         return False
     if first in USUAL_LABELS and stems <= set(STEP_NAMES):
         return True
@@ -103,7 +103,7 @@ def _is_series(row: Row, below: list[Row]) -> bool:
     label, *values = [cell.strip() for cell in row.cells]
     known = [value for value in values if value.lower() not in MISSING]
     numbers = [value for value in known if numeral.is_numeral(value.strip("()-"))]
-    if not known or _is_numbered_header(label, known, below):
+    if not known or _is_header(label, known, below):
         return False
     if numeral.is_numeral(label):
         return True
@@ -117,10 +117,12 @@ def _is_series(row: Row, below: list[Row]) -> bool:
     return len(numbers) > len(known) / 2
 
 
-def _is_numbered_header(label: str, names: list[str], below: list[Row]) -> bool:
+def _is_header(label: str, names: list[str], below: list[Row]) -> bool:
     """Whether it is "label, 0, 1, 2", or the "0, 1, 2, 3" that pandas writes over an array."""
     if plain(label) in ("", *USUAL_LABELS):
-        return counts_up(name for name in names if name.isdigit())
+        recurs = any(other.cells[0].strip() == label for other in below)
+        is_a_name = len(label) > 1 and not recurs  # y may also stand for yes
+        return is_a_name or counts_up(name for name in names if name.isdigit())
     if label != "0" or not counts_up(name for name in [label, *names] if name.isdigit()):
         return False
     is_named_at_last = names[-1].isalpha()

@@ -101,17 +101,17 @@ def _labels(
     about = f"the column {text.name!r} of {file}"
     if text.hasnans:
         raise ValueError(
-            f"In {about}, {text.isna().sum()} labels are no numbers. To leave their rows out, "
-            f"name each mark as it is spelt, as in {spelt('missing', 'unknown')}."
+            f"In {about}, {text.isna().sum()} labels are gaps. To leave their rows out, name the "
+            f"mark exactly as the file spells it, as in {spelt('missing', '-999,0')}."
         )
     task = options.task
     if task is None and text.name in (options.text or []):
         task = "classification"
     are_numbers = column.numbers is not None or task == "regression"
-    task = find_task(about, text, task, as_text=not are_numbers)
+    labels = text if column.numbers is None else column.numbers
+    task = find_task(about, labels, task, as_text=not are_numbers)
     if task == "regression":
-        numbers = pd.to_numeric(text) if column.numbers is None else column.numbers
-        return numbers.to_numpy(np.float64), [], []
+        return pd.to_numeric(labels).to_numpy(np.float64), [], []
 
     notes = []
     if not are_numbers:
