@@ -114,7 +114,7 @@ def faithfulness(cases: int | None = None, effort: float = 1.0) -> dict[str, Tas
     """
     if cases is not None:
         check_integer("cases", cases)
-    tasks = {}
+    tasks: dict[str, Task] = {}
     for data_name in dict.fromkeys(published.data for published in MODELS.values()):
         tasks |= _tasks_on(data_name, cases, effort)
     return tasks
