@@ -57,7 +57,8 @@ class Block:
     @functools.cached_property
     def digest(self) -> bytes:
         if isinstance(self.values, np.ndarray):
-            return f"{self.values.dtype}{self.values.shape}".encode() + _hash_array(self.values)
+            layout = f"{self.values.dtype.str}{self.values.shape}"
+            return layout.encode() + _hash_array(self.values)
         if isinstance(self.values, pd.DataFrame):
             return _hash_frame(self.values)
         return hashlib.sha256(repr(self.values).encode()).digest()
@@ -113,7 +114,10 @@ def _array_parts(array: np.ndarray | torch.Tensor, place: Place) -> Iterator[Par
 def _mapping_parts(mapping: Mapping[str, object], place: Place) -> Iterator[Part]:
     yield str(len(mapping))
     for key, item in mapping.items():
-        yield from parts(key)
+        if isinstance(key, str):  # as nearly all are, so it is worth saving the call
+            yield repr(key)
+        else:
+            yield from parts(key)
         yield from parts(item, (*place, str(key)))
 
 
