@@ -1,16 +1,22 @@
 """The audit, on data and models that appear nowhere else."""
 
+import ast
 import re
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_digits, load_wine
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier
+from sklearn.datasets import load_diabetes, load_digits, load_wine
+from xgboost import XGBClassifier
 
 import xai_utils as xai
+from xai_utils._support.paths import HOME
 from xai_utils.audit import report
 from xai_utils.audit.advice import answer
 from xai_utils.cli import main
@@ -54,6 +60,7 @@ def wine(tmp_path, monkeypatch, rng):
     Path("cellar.py").write_text(MODELS)
 
 
+@pytest.mark.slow
 def test_the_command_keeps_names_as_text_and_overwrites_only_its_own_files(capsys):
     Path("out").mkdir()
     Path("out/notes.txt").write_text("mine")
@@ -63,10 +70,12 @@ def test_the_command_keeps_names_as_text_and_overwrites_only_its_own_files(capsy
     assert "&lt;script&gt;alert(1)" in page
     assert not re.search(r"<script|<link|xai\.compare|(src|href)=\"(?!data:)", page)
     assert page.index("Which methods beat chance?") < page.index("<img")
-    assert capsys.readouterr().out.count("Use ") == 1
+    printed = capsys.readouterr().out
+    assert printed.count("Use ") == 1
+    assert "held out" in printed
 
     subject = xai.prepare("wine.csv", "grape", "cellar:pipeline", cases=24)
-    shared = {"baseline": "median", "background": subject.background}
+    shared = {"background": subject.background, "references": 20}
     why = xai.explain(subject.model, subject.x, "occlusion", **shared)
     scores = pd.read_csv("out/scores.csv").query("method == 'occlusion'")
     expected = xai.evaluate(subject.model, subject.x, why, **shared).deletion_auc
@@ -84,6 +93,7 @@ def test_the_command_keeps_names_as_text_and_overwrites_only_its_own_files(capsy
     assert before[Path("out/notes.txt")] == b"mine"
 
 
+@pytest.mark.slow
 def test_a_failure_is_one_line_and_writes_nothing(capsys):
     assert main(["audit", "wine.csv", "--label", "grape", "--methods", "lrp", "--out", "out"]) == 2
     (line,) = capsys.readouterr().err.splitlines()
@@ -91,6 +101,7 @@ def test_a_failure_is_one_line_and_writes_nothing(capsys):
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_images_through_the_command():
     x, y = load_digits(return_X_y=True)
     x = x.reshape(-1, 1, 8, 8) / 16
@@ -146,9 +157,10 @@ def test_the_answer_follows_the_tests(rng):
     arrays = {"x_train": x, "y_train": y, "x_test": x, "y_test": y}
     subject = xai.prepare(xai.Dataset.from_arrays("sum", arrays), model=model)
     honest = ["shapley", "occlusion"]
-    why = xai.explain(model, x, "occlusion")
+    why = xai.explain(model, x, "occlusion", baseline="zero")
     backwards = {"shapley": {}, "occlusion": replace(why, values=-why.values)}
-    first, second = (xai.compare(model, x, m, stability_cases=0) for m in (honest, backwards))
+    first = xai.compare(model, x, honest, baseline="zero", stability_cases=0)
+    second = xai.compare(model, x, backwards, baseline="zero", stability_cases=0)
 
     lines = answer(subject, {"zero": first, "mean": first})
     assert [lead for lead, _ in lines[:2]] == [
@@ -160,3 +172,64 @@ def test_the_answer_follows_the_tests(rng):
     lines = answer(subject, {"zero": first, "mean": second})
     assert lines[1][0] == "Use Shapley."
     assert lines[-1][1].endswith("Now: Shapley. No longer better than chance: Occlusion.")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: XGBClassifier(n_estimators=5, enable_categorical=True, n_jobs=1),
+        lambda: LGBMClassifier(n_estimators=9, verbose=-1, n_jobs=1, min_data_per_group=5),
+        lambda: CatBoostClassifier(
+            9, cat_features=["ward", "town"], verbose=0, thread_count=1, allow_writing_files=False
+        ),
+    ],
+)
+def test_a_saved_booster_gets_its_categories_and_its_own_order(rng, make):
+    x = pd.DataFrame(
+        {
+            "town": rng.choice(["Ulm", "Ayr", "Pau"], 300),
+            "net pay": rng.normal(size=300).round(3),
+            "ward": rng.choice([40, 10, 70], 300),
+        }
+    )
+    y = ((x.town == "Pau") | (x.ward == 10) & (x["net pay"] > 0)).astype(int)
+    x.assign(label=y).to_csv("homes.csv", index=False)
+    own = x[["ward", "net pay", "town"]].astype({"ward": "category", "town": "category"})
+    model = make().fit(own, y)
+    subject = xai.prepare("homes.csv", model=model, cases=75)
+    expected = model.predict_proba(own.iloc[subject.rows - 2])
+    np.testing.assert_allclose(xai.Classifier(model).predict_proba(subject.x), expected, atol=1e-7)
+    assert subject.accuracy.mean == np.mean(expected.argmax(1) == y[subject.rows - 2])
+
+
+@pytest.mark.slow
+def test_a_regression_through_the_command(capsys):
+    table = load_diabetes(as_frame=True, scaled=False).frame.assign(site="one")
+    table.to_csv("diabetes.csv", index=False)
+    call = ["audit", "diabetes.csv", "--task", "regression", "--model", "mlp", "--out", "out"]
+    assert main([*call, "--cases", "20", "--references", "3"]) == 0
+    printed = capsys.readouterr().out
+    assert "Use " in printed
+    assert "site" in printed  # which was left out
+    scores = pd.read_csv("out/scores.csv").query("method == 'shapley'")
+    subject = xai.prepare("diabetes.csv", model="mlp", task="regression", cases=20)
+    np.testing.assert_allclose(scores.score, subject.model.predict(subject.x), rtol=1e-3)
+    truth = subject.data.y_test
+    errors = np.abs(subject.model.predict(subject.data.x_test) - truth)
+    assert subject.skill.score.mean == pytest.approx(errors.mean())
+    assert subject.skill.floor == pytest.approx(
+        np.abs(np.median(subject.data.y_train) - truth).mean()
+    )
+
+
+def test_no_later_cell_overwrites_a_parameter():
+    """Or a cell that is run a second time in JupyterLab would get something else."""
+    notebook = nbformat.read(HOME / "notebooks/audit.ipynb", 4)
+    first, *later = (ast.parse(c.source) for c in notebook.cells if c.cell_type == "code")
+
+    def assigned(tree):
+        names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+        return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+    assert "cases" in assigned(first)
+    assert not assigned(first) & set().union(*map(assigned, later))

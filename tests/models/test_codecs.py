@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -79,6 +82,24 @@ def test_a_pipeline_that_reads_integers_as_text_gets_integers():
     assert_allclose(why.values, drops(model, x[:6], x.iloc[1]))
     with pytest.raises(ValueError, match="column 'grade' only as whole numbers"):
         xai.explain(model, x[:6], baseline={"grade": 1.5, "ok": True})
+
+
+@pytest.mark.parametrize("wrap", [lambda pipeline: pipeline, CalibratedClassifierCV])
+def test_a_column_of_numbers_that_an_encoder_reads_has_no_mean(wrap):
+    x, y = loans()
+    encode = make_pipeline(SimpleImputer(), OneHotEncoder(handle_unknown="ignore"))
+    columns = make_column_transformer((encode, ["floor"]), ("passthrough", ["net income"]))
+    model = wrap(make_pipeline(columns, LogisticRegression())).fit(x, y)
+    why = xai.explain(model, x, "occlusion", baseline="mean", background=x, target=1)
+    assert_allclose(why.to_frame().floor, drops(model, x, x.mode().iloc[0]).floor, atol=1e-12)
+
+
+def test_catboost_is_told_in_words_that_a_category_is_missing():
+    x, y = loans()
+    model = BOOSTERS["catboost"]().fit(x, y)
+    why = xai.explain(model, x, "occlusion", baseline="zero", target=1)
+    change = model.predict_proba(x) - model.predict_proba(x.assign(town="missing"))
+    assert_allclose(why.to_frame().town, change[:, 1])
 
 
 def test_every_type_of_column_arrives_as_it_was():

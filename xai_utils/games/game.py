@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from xai_utils._support.checks import check_choice, check_integer
+from xai_utils._support.checks import check_integer
 from xai_utils._support.progress import progress
 from xai_utils._support.types import Cases, Model, OutputName
-from xai_utils.games.baselines import BASELINES, FILLINGS, REFERENCES, Materials, constant
+from xai_utils.games.baselines import BASELINES, REFERENCES, Materials, constant
 from xai_utils.games.randomness import case_rng
 from xai_utils.games.removal import Filling, References, Removal
 from xai_utils.games.setup import NO_BASELINE, Settings, Setup
@@ -168,7 +168,6 @@ class Game:
             channels=self.setup.channels,
         )
         if isinstance(baseline, str):
-            check_choice("baseline", baseline, [*BASELINES, *FILLINGS])
             return BASELINES[baseline](materials)
         if isinstance(baseline, Real):
             values = constant(materials, float(baseline))

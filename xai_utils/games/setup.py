@@ -5,6 +5,7 @@ from typing import Self, TypedDict, Unpack
 
 import numpy as np
 
+from xai_utils._support.checks import check_choice
 from xai_utils._support.types import (
     Baseline,
     Cases,
@@ -15,7 +16,7 @@ from xai_utils._support.types import (
     Target,
     Units,
 )
-from xai_utils.games.baselines import FILLINGS
+from xai_utils.games.baselines import BASELINES, FILLINGS
 from xai_utils.games.removal import Filling
 from xai_utils.games.targets import Indices
 from xai_utils.models.background import training_cases_of
@@ -77,6 +78,7 @@ class Setup:
         if baseline is None:
             baseline = _default_baseline(x, self.background is not None, background is not None)
         if isinstance(baseline, str):
+            check_choice("baseline", baseline, [*BASELINES, *FILLINGS])
             baseline = FILLINGS.get(baseline, baseline)
         return replace(self, baseline=baseline, background=background)
 

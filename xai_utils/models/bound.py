@@ -24,6 +24,7 @@ from xai_utils.models.outputs import output_for
 from xai_utils.models.repeating import NOT_REPEATABLE, largest, nearly_equal
 
 REPEATED_CASES = 4  # that are scored again, in other company, to see that the model repeats itself
+MIRROR_SLACK = 0.05  # a rounded or extreme probability has no exact mirror image
 SMALL_PROBABILITY = 1e-3  # below which the tolerance no longer shrinks
 
 
@@ -64,7 +65,12 @@ class BoundModel:
 
     @property
     def complement(self) -> float | None:
-        return self.output.complement(self.link, self._intact.shape[1])
+        """What the scores of two classes always sum to, if they do."""
+        total = self.output.complement(self.link, self._intact.shape[1])
+        holds = total is not None and np.allclose(
+            self.intact_scores.sum(1), total, atol=MIRROR_SLACK
+        )
+        return total if holds else None  # two labels need not exclude each other
 
     @property
     def class_names(self) -> list[object] | None:

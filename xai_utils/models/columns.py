@@ -14,9 +14,9 @@ class NumberColumn:
 
     def __init__(self, column: pd.Series) -> None:
         self.dtype = column.dtype
-        plain_type = column.infer_objects().dtype
-        self.number_type = np.dtype(getattr(plain_type, "numpy_dtype", plain_type))
-        self.takes_missing = not isinstance(plain_type, np.dtype)
+        plain = column.infer_objects()
+        self.number_type = plain.iloc[:0].to_numpy().dtype
+        self.takes_missing = not isinstance(plain.dtype, np.dtype)
 
     def encode(self, column: pd.Series, name: str) -> np.ndarray:
         try:
@@ -70,7 +70,7 @@ class CategoryColumn:
 def column_like(column: pd.Series) -> NumberColumn | CategoryColumn:
     """The way in which this column can travel with no value changed."""
     plain = column.infer_objects()
-    if not pd.api.types.is_numeric_dtype(plain) or isinstance(plain.dtype, pd.SparseDtype):
+    if not pd.api.types.is_numeric_dtype(plain):
         return CategoryColumn(column)
     if plain.dtype.kind in "iu" and exceeds_float64(plain.dropna().to_numpy()):
         return CategoryColumn(column)

@@ -5,14 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-# Where scikit-learn, XGBoost and LightGBM keep the names of the columns, and where CatBoost does.
-NAME_ATTRIBUTES = ("feature_names_in_", "feature_names_")
+# Where an estimator keeps the names of its columns: in scikit-learn's manner, in CatBoost, and in
+# LightGBM's own Booster, for which it is a method.
+NAME_ATTRIBUTES = ("feature_names_in_", "feature_names_", "feature_name")
+# Where pipelines, searches and other wrappers keep what they wrap.
+NAMED_PARTS = ("steps", "transformers_", "transformer_list")
+SINGLE_PARTS = ("best_estimator_", "estimator_", "regressor_")
 
 
 def fitted_names(estimator: object) -> list[str] | None:
     """The names of the columns that it was fitted on, or the ones that it made up for an array."""
     for attribute in NAME_ATTRIBUTES:
         names = getattr(estimator, attribute, None)
+        if callable(names):
+            names = names()
         if names is not None:
             return [str(name) for name in names]
     return None
@@ -40,21 +46,42 @@ def fitted_positions(estimator: object, columns: pd.Index) -> np.ndarray | None:
     raise ValueError(f"The model needs the column {absent[0]!r}, which the table lacks.")
 
 
-def encoded_columns(estimator: object) -> Iterator[tuple[str, object]]:
-    """The columns that a scikit-learn encoder reads as categories, each with a value for "none".
+def encoded_columns(
+    estimator: object, given_names: list[str] | None = None
+) -> Iterator[tuple[str, object]]:
+    """The columns that an encoder within an estimator reads as categories.
 
-    That is a missing value or, where the encoder would refuse one, its first category.
+    Each comes with its value for "none": a missing value or, where the encoder would refuse one,
+    its first category. `given_names` are those of an array that an imputer has passed on.
     """
-    for step in [*getattr(estimator, "steps", []), *getattr(estimator, "transformers_", [])]:
-        yield from encoded_columns(step[1])
+    names = fitted_names(estimator) or given_names
+    passed_on = given_names
+    for part in _parts(estimator):
+        yield from encoded_columns(part, passed_on)
+        is_imputer = hasattr(part, "statistics_") and hasattr(estimator, "steps")
+        passed_on = fitted_names(part) if is_imputer else None
     all_levels = getattr(estimator, "categories_", None)
-    names = fitted_names(estimator)
-    if all_levels is None or names is None:
+    if all_levels is None or names is None or len(names) != len(all_levels):
         return
     is_strict = getattr(estimator, "handle_unknown", "") == "error"
     for name, levels in zip(names, all_levels, strict=True):
         refuses_missing = is_strict and not pd.isna(levels).any()
         yield name, levels[0] if refuses_missing else np.nan
+
+
+def _parts(estimator: object) -> Iterator[object]:
+    """The fitted estimators directly within one of scikit-learn's."""
+    for attribute in NAMED_PARTS:
+        yield from (part for _, part, *_ in getattr(estimator, attribute, []))
+    own = getattr(estimator, "__dict__", {})
+    yield from (own[attribute] for attribute in SINGLE_PARTS if attribute in own)
+    yield from own.get("named_estimators_", {}).values()
+    yield from (fold.estimator for fold in own.get("calibrated_classifiers_", []))
+
+
+def refuses_missing_categories(estimator: object) -> bool:
+    """CatBoost wants a missing category spelt out as text."""
+    return hasattr(estimator, "get_cat_feature_indices")
 
 
 def category_columns(estimator: object, frame: pd.DataFrame) -> list[str]:

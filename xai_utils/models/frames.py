@@ -17,6 +17,7 @@ from xai_utils.models.fitted import (
     encoded_columns,
     fitted_names,
     fitted_positions,
+    refuses_missing_categories,
 )
 
 if TYPE_CHECKING:
@@ -123,15 +124,20 @@ class FrameCodec(Codec):
     @cached_property
     def categories(self) -> dict[int, float]:
         zeros = dict.fromkeys(self.text_columns, np.nan)
+        if refuses_missing_categories(self.estimator):
+            zeros = {j: self._code(j, "missing") for j in zeros}
         position_of = {str(label): j for j, label in enumerate(self.labels)}
         for name, level in encoded_columns(self.estimator):
             j = position_of.get(name)
             if j is None:  # the encoder reads a column that an earlier step made
                 continue
             if not pd.isna(level):
-                zeros[j] = self.columns[j].encode(pd.Series([level]), "the encoder")[0]
+                zeros[j] = self._code(j, level)
             zeros.setdefault(j, 0.0)
         return zeros
+
+    def _code(self, column: int, level: object) -> float:
+        return self.columns[column].encode(pd.Series([level]), "the model")[0]
 
     @cached_property
     def column_ranks(self) -> np.ndarray | None:
