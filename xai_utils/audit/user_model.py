@@ -12,8 +12,8 @@ import pandas as pd
 from torch import nn
 
 from xai_utils._support.types import Model
-from xai_utils.datasets.cells import plain
 from xai_utils.datasets.dataset import Dataset, Table
+from xai_utils.datasets.marks import plain
 from xai_utils.games.targets import spelling
 from xai_utils.models.calling import caller_for
 from xai_utils.models.classifier import Classifier
