@@ -12,7 +12,11 @@ import pandas as pd
 import pytest
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_diabetes, load_digits, load_wine
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBClassifier
 
 import xai_utils as xai
@@ -233,3 +237,14 @@ def test_no_later_cell_overwrites_a_parameter():
 
     assert "cases" in assigned(first)
     assert not assigned(first) & set().union(*map(assigned, later))
+
+
+def test_codes_that_pandas_reads_as_numbers_reach_such_a_model_as_numbers(rng):
+    codes = rng.choice(["01067", "02134", "94110"], 80)
+    labels = np.where(codes == "02134", "01", "02")
+    pd.DataFrame({"zip": codes, "w": rng.random(80), "label": labels}).to_csv("z.csv", index=False)
+    own = pd.read_csv("z.csv")
+    encode = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["zip"]))
+    model = make_pipeline(encode, LogisticRegression()).fit(own[["zip", "w"]], own.label)
+    subject = xai.prepare("z.csv", model=model)
+    assert (subject.accuracy.mean, subject.class_names) == (1, ["01", "02"])

@@ -9,6 +9,7 @@ from types import ModuleType
 import cloudpickle
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from torch import nn
 
 from xai_utils._support.types import Model
@@ -17,7 +18,7 @@ from xai_utils.datasets.marks import plain
 from xai_utils.games.targets import spelling
 from xai_utils.models.calling import caller_for
 from xai_utils.models.classifier import Classifier
-from xai_utils.models.fitted import category_columns, fitted_positions
+from xai_utils.models.fitted import category_columns, encoded_columns, fitted_positions
 
 
 def imported(spec: str, data: Dataset) -> Model:
@@ -60,6 +61,9 @@ def own_frames(model: Model, table: Table) -> tuple[pd.DataFrame, pd.DataFrame] 
     if positions is None:
         return None
     both = pd.concat([table.train, table.test]).iloc[:, positions]
+    for column in encoded_columns(estimator):
+        if column.name in both and is_numeric_dtype(pd.Series(column.levels).infer_objects()):
+            both[column.name] = pd.to_numeric(both[column.name])  # pandas reads 02134 as 2134
     both = both.astype(dict.fromkeys(category_columns(estimator, both), "category"))
     return both.iloc[: len(table.train)], both.iloc[len(table.train) :]
 
@@ -67,9 +71,9 @@ def own_frames(model: Model, table: Table) -> tuple[pd.DataFrame, pd.DataFrame] 
 def class_order(own_names: list[object] | None, names: list[str], outputs: int) -> np.ndarray:
     """The data's class for each of the model's outputs: by name, or else in sorted order."""
     own = [spelling(name) for name in own_names or []]
-    index_of = {plain(name): index for index, name in enumerate(names)}
+    index_of = {_loosely(name): index for index, name in enumerate(names)}
     index_of |= {name: index for index, name in enumerate(names)}
-    by_name = [index_of.get(name, index_of.get(plain(name))) for name in own]
+    by_name = [index_of.get(name, index_of.get(_loosely(name))) for name in own]
     if own and None not in by_name and len(set(by_name)) == outputs:
         return np.array(by_name)
     are_indices = own == [str(index) for index in range(outputs)]
@@ -77,3 +81,8 @@ def class_order(own_names: list[object] | None, names: list[str], outputs: int) 
         has = f"the classes {', '.join(own)}" if own else f"{outputs} classes"
         raise ValueError(f"The model has {has}, but the data has {', '.join(names)}.")
     return np.arange(outputs)
+
+
+def _loosely(name: str) -> str:
+    """Without letter case, stray spaces or the leading zeros that pandas drops."""
+    return str(int(name)) if name.isdecimal() else plain(name)

@@ -1,6 +1,7 @@
 """What a fitted estimator records about the table that it was fitted on."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -46,13 +47,18 @@ def fitted_positions(estimator: object, columns: pd.Index) -> np.ndarray | None:
     raise ValueError(f"The model needs the column {absent[0]!r}, which the table lacks.")
 
 
-def encoded_columns(
-    estimator: object, given_names: list[str] | None = None
-) -> Iterator[tuple[str, object]]:
-    """The columns that an encoder within an estimator reads as categories.
+class Encoded(NamedTuple):
+    """A column that an encoder reads as categories."""
 
-    Each comes with its value for "none": a missing value or, where the encoder would refuse one,
-    its first category. `given_names` are those of an array that an imputer has passed on.
+    name: str
+    levels: np.ndarray
+    refuses_missing: bool
+
+
+def encoded_columns(estimator: object, given_names: list[str] | None = None) -> Iterator[Encoded]:
+    """Those of every encoder within an estimator.
+
+    `given_names` are those of an array that an imputer has passed on.
     """
     names = fitted_names(estimator) or given_names
     passed_on = given_names
@@ -65,8 +71,7 @@ def encoded_columns(
         return
     is_strict = getattr(estimator, "handle_unknown", "") == "error"
     for name, levels in zip(names, all_levels, strict=True):
-        refuses_missing = is_strict and not pd.isna(levels).any()
-        yield name, levels[0] if refuses_missing else np.nan
+        yield Encoded(name, levels, refuses_missing=is_strict and not pd.isna(levels).any())
 
 
 def _parts(estimator: object) -> Iterator[object]:

@@ -127,12 +127,12 @@ class FrameCodec(Codec):
         if refuses_missing_categories(self.estimator):
             zeros = {j: self._code(j, "missing") for j in zeros}
         position_of = {str(label): j for j, label in enumerate(self.labels)}
-        for name, level in encoded_columns(self.estimator):
-            j = position_of.get(name)
+        for column in encoded_columns(self.estimator):
+            j = position_of.get(column.name)
             if j is None:  # the encoder reads a column that an earlier step made
                 continue
-            if not pd.isna(level):
-                zeros[j] = self._code(j, level)
+            if column.refuses_missing:
+                zeros[j] = self._code(j, column.levels[0])
             zeros.setdefault(j, 0.0)
         return zeros
 
