@@ -30,6 +30,7 @@ from xai_utils.methods.explanation import Explanation
 from xai_utils.methods.learned.explainer import Explainer
 from xai_utils.methods.method import Attribution, Method
 from xai_utils.methods.registry import BUILT_IN, METHODS
+from xai_utils.methods.trees.models import additive_output
 from xai_utils.models.calling import for_gradients
 from xai_utils.models.classifier import Classifier
 from xai_utils.models.codecs import as_array
@@ -174,6 +175,8 @@ def _attributed(
     start = time.perf_counter()
     if method.family == "gradient":
         model = _with_gradients(model)
+    if method.family == "tree" and setup.output is None:
+        setup = replace(setup, output=additive_output(Classifier(model).model))
     game = Game(model, x, setup, usual_output=method.output)
     refusal = method.refusal(game)
     if refusal:

@@ -10,6 +10,7 @@ from xai_utils._support.types import OutputName
 from xai_utils.methods import gradients, kernel_shap, lime, occlusion, paths, shapley
 from xai_utils.methods.backward import needs_gradient
 from xai_utils.methods.method import Attribution, Method
+from xai_utils.methods.trees.method import tree_refusal, tree_shap
 
 _gradient = partial(Method, family="gradient", output="logit", refusal=needs_gradient)
 _captum = partial(_gradient, library="captum.attr")
@@ -40,6 +41,9 @@ METHODS: dict[str, Method] = {
     ),
     "kernel_shap": Method(kernel_shap.kernel_shap, "KernelSHAP", "#D55E00", library="shap"),
     "shapley": Method(shapley.shapley, "Shapley", "#0072B2"),
+    "tree_shap": Method(
+        tree_shap, "TreeSHAP", "#6699CC", family="tree", refusal=tree_refusal, library="shap"
+    ),
     "random": Method(
         occlusion.random, "Random", "#8c8c8c", family="control", uses_baseline=False, signed=False
     ),

@@ -6,6 +6,7 @@ from xai_utils._support.progress import progress
 from xai_utils.games.game import WAITING_BATCHES, Game, Masks
 from xai_utils.methods import sampling
 from xai_utils.methods.method import Attribution
+from xai_utils.methods.trees.method import short_cut
 from xai_utils.shapley.batches import play
 from xai_utils.shapley.estimator import estimate
 from xai_utils.shapley.groups import (
@@ -30,6 +31,9 @@ ROWS_AT_ONCE = 2**18  # cases are solved together up to so many rows
 
 def shapley(game: Game, budget: int | None = None, trees: bool = True) -> Attribution:
     """Shapley values and their standard errors."""
+    exact = short_cut(game, _default_rows_a_reference(game)) if trees else None
+    if exact is not None:
+        return exact
     pairs = _pairs_a_case(game, budget)
     numbers_a_case = max(2 * pairs, game.rows_per_mask * game.d)
     cases_at_once = max(1, ROWS_AT_ONCE // numbers_a_case)
