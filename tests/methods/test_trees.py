@@ -214,7 +214,8 @@ def test_early_stopping_counts_only_the_trees_that_predict():
     ]
     assert models[0].best_iteration + 1 < models[0].get_booster().num_boosted_rounds()
     stopping = [lightgbm.early_stopping(4, verbose=False)]
-    models.append(LGBMClassifier(**LGBM | many).fit(x, y, eval_set=[noise], callbacks=stopping))
+    light = LGBMClassifier(**LGBM | many)
+    models.append(light.fit(x, y, eval_X=noise[0], eval_y=noise[1], callbacks=stopping))
     for model in models:
         assert_exact(model, x[:8], x[20:25])
 
@@ -286,16 +287,22 @@ def test_shapley_takes_the_exact_path_to_the_same_values(family, output, baselin
     assert not exact.standard_error.any()
 
 
-def test_the_exact_path_gives_the_error_of_sampling_the_references(engine):
+@pytest.mark.parametrize("references", [1, 8])
+def test_the_exact_path_has_the_errors_of_playing_every_mask(engine, references, monkeypatch):
+    monkeypatch.setattr(method, "VALUES_AT_ONCE", 40)
     x, score = table(rows=60)
     model = fitted("forest", "value", x, score)
-    why = xai.explain(model, x[:2], background=x, references=12)
-    drawn = xai.Game(model, x[:2], background=x, references=12).references.values[0].numpy()
-    references = pd.DataFrame(drawn, columns=x.columns)
-    each = np.array([enumerated(model, x[:2], references[r : r + 1])[..., 0] for r in range(12)])
-    assert_allclose(why.values, each.mean(0), atol=1e-5)
-    expected = each.std(0, ddof=1) * math.sqrt((1 - 12 / 60) / 12)
-    assert_allclose(why.standard_error, expected, atol=1e-5)
+    explain = partial(xai.explain, model, x[:3], background=x, references=references)
+    exact, played = explain(), explain(trees=False)
+    assert_allclose(exact.values, played.values, atol=1e-5)
+    assert_allclose(exact.standard_error, played.standard_error, atol=1e-5)
+
+
+def test_groups_of_unequal_size_weigh_every_reference_alike():
+    x, score = table()
+    model = fitted("forest", "three", x, score)
+    explain = partial(xai.explain, model, x[:6], background=x, references=method.GROUPS + 3)
+    assert_allclose(explain("shapley").values, explain("tree_shap").values, atol=1e-7)
 
 
 def positive(family, **settings):
@@ -356,6 +363,7 @@ def test_too_much_work_on_categories_is_refused(monkeypatch):
     explain = partial(xai.explain, model, x[:2], background=x[20:25], output="logit")
     assert "exact" in explain().settings
     monkeypatch.setattr(method, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(method, "SAMPLED_ROW_SECONDS", 0)
     assert "exact" not in explain().settings
     monkeypatch.setattr(method, "MOST_LEAVES", 10)
     with pytest.raises(ValueError, match="more than 10 leaves"):

@@ -1,6 +1,8 @@
 """The method `tree_shap`, and the short cut that `shapley` takes through it."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,9 +14,11 @@ from xai_utils.methods.trees.engines import WOODELF_LEAF_SECONDS, Job, shapley_v
 from xai_utils.methods.trees.models import reader_for, why_not
 from xai_utils.methods.trees.tree import Ensemble, NotExact, Tree, check_leaves
 from xai_utils.models.frames import as_pandas
+from xai_utils.shapley.uncertainty import standard_error
 
 MOST_LEAVES = 2**20  # in trees with categories, once for each set of references
-GROUPS = 20  # of references, whose spread gives the error of having sampled them
+GROUPS = 10  # of references, whose spread gives the error of having sampled them
+VALUES_AT_ONCE = 2**23  # of all groups together
 # `shapley` samples if categories make the exact values take longer than both of these.
 PATIENCE_SECONDS = 2
 SAMPLED_ROW_SECONDS = 5e-6
@@ -44,48 +48,48 @@ def _refusal(reason: object) -> str:
 def tree_shap(game: Game) -> Attribution:
     """The exact Shapley values of a tree model against the references (Lundberg et al., 2020)."""
     try:
-        values, _ = _exact(game, groups=1, most_leaves=MOST_LEAVES)
+        return replace(_exact(game, MOST_LEAVES, with_errors=False), standard_error=None)
     except NotExact as reason:
         raise ValueError(_refusal(reason)) from None
-    return Attribution(values, base_values=_base_values(game), record={"exact": "tree_shap"})
 
 
 def short_cut(game: Game, rows_a_reference: int) -> Attribution | None:
     """What `shapley` would estimate from so many rows, if the trees can give it exactly."""
     if tree_refusal(game) is not None:
         return None
-    references = game.rows_per_mask
-    share_unseen = max(0, 1 - references / game.background_size)
-    groups = min(GROUPS, references) if share_unseen else 1
-    sampled_rows = len(game) * references * rows_a_reference
+    sampled_rows = len(game) * game.rows_per_mask * rows_a_reference
     seconds = max(PATIENCE_SECONDS, sampled_rows * SAMPLED_ROW_SECONDS)
+    is_a_sample = game.rows_per_mask < game.background_size
     try:
-        values, variance = _exact(game, groups, round(seconds / WOODELF_LEAF_SECONDS))
+        return _exact(game, round(seconds / WOODELF_LEAF_SECONDS), with_errors=is_a_sample)
     except NotExact:
         return None
-    errors = np.sqrt(share_unseen * variance)
-    return Attribution(values, errors, _base_values(game), record={"exact": "tree_shap"})
 
 
-def _base_values(game: Game) -> np.ndarray:
-    return game.reference_scores.mean(1)
-
-
-def _exact(game: Game, groups: int, most_leaves: int) -> tuple[np.ndarray, np.ndarray]:
-    """(cases, units): the values, and their variance as a mean over groups of references."""
-    passes = groups if game.references.is_shared else len(game)
+def _exact(game: Game, most_leaves: int, with_errors: bool) -> Attribution:
+    """The standard errors are those of having drawn the references, or else zero."""
+    if game.references.is_shared:
+        passes = min(GROUPS, game.rows_per_mask) if with_errors else 1
+    else:
+        passes = len(game)
     ensemble = _read(game, most_leaves // passes)
     values = np.zeros((len(game), ensemble.numbers.shape[1]))
-    variance = np.zeros_like(values)
+    errors = np.zeros_like(values)
     for trees, cases in _by_output(game, ensemble):
-        if game.references.is_shared:
-            values[cases], variance[cases] = _against_shared(game, trees, ensemble, cases, groups)
+        if with_errors:
+            parts = math.ceil(passes * values[cases].size / VALUES_AT_ONCE)
+            for some in np.array_split(cases, parts):
+                values[some], errors[some] = _in_groups(game, trees, ensemble, some, passes)
         else:
-            values[cases] = _against_own(game, trees, ensemble, cases)
+            found = shapley_values(trees, ensemble.numbers, _jobs(game, cases))
+            values[cases] = np.concatenate(list(found))
     if len(ensemble.outputs) == 1 and game.output != "value":  # the first class mirrors the second
         values[game.target == 0] *= -1
-    _check_sum(game, ensemble, values)
-    return _by_unit(game, values), _by_unit(game, variance)
+
+    base_values = game.reference_scores.mean(1)
+    _check_sum(ensemble, values, base_values, game.full)
+    record = {"exact": "tree_shap"}
+    return Attribution(_by_unit(game, values), _by_unit(game, errors), base_values, record)
 
 
 def _read(game: Game, most_leaves: int) -> Ensemble:
@@ -113,38 +117,34 @@ def _by_output(game: Game, ensemble: Ensemble) -> Iterator[tuple[list[Tree], np.
         yield ensemble.outputs[target], np.flatnonzero(game.target == target)
 
 
-def _against_shared(
+def _jobs(game: Game, cases: np.ndarray) -> list[Job]:
+    """One for all the cases or, if each has references of its own, one a case."""
+    count = game.rows_per_mask
+    first_references = len(game) + np.arange(count)
+    if game.references.is_shared:
+        return [Job(cases, first_references)]
+    return [Job(np.array([case]), first_references + case * count) for case in cases]
+
+
+def _in_groups(
     game: Game, trees: list[Tree], ensemble: Ensemble, cases: np.ndarray, groups: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mean over references that all cases share, and its variance if there are groups."""
-    references = len(game) + np.arange(game.rows_per_mask)
-    jobs = [Job(cases, group) for group in np.array_split(references, groups)]
-    mean = np.zeros((len(cases), ensemble.numbers.shape[1]))
-    mean_square = np.zeros_like(mean)
-    for job, values in zip(jobs, shapley_values(trees, ensemble.numbers, jobs), strict=True):
-        weight = len(job.references) / len(references)
-        mean += weight * values
-        mean_square += weight * values**2
-    spread = (mean_square - mean**2).clip(min=0)
-    return mean, spread / max(1, groups - 1)
+    """Values against shared references, and standard errors from the spread of groups of them."""
+    (whole,) = _jobs(game, cases)
+    jobs = [Job(cases, group) for group in np.array_split(whole.references, groups)]
+    by_group = np.stack(list(shapley_values(trees, ensemble.numbers, jobs)), axis=1)
+    values = np.average(by_group, axis=1, weights=[len(job.references) for job in jobs])
+    groups_in_background = math.ceil(groups * game.background_size / game.rows_per_mask)
+    return values, standard_error(by_group, np.zeros_like(by_group), groups_in_background)
 
 
-def _against_own(
-    game: Game, trees: list[Tree], ensemble: Ensemble, cases: np.ndarray
-) -> np.ndarray:
-    """The values where each case has references of its own, as a donor is."""
-    count = game.rows_per_mask
-    references = len(game) + np.arange(len(game) * count).reshape(len(game), count)
-    jobs = [Job(np.array([case]), references[case]) for case in cases]
-    return np.concatenate(list(shapley_values(trees, ensemble.numbers, jobs)))
-
-
-def _check_sum(game: Game, ensemble: Ensemble, values: np.ndarray) -> None:
+def _check_sum(
+    ensemble: Ensemble, values: np.ndarray, base_values: np.ndarray, scores: np.ndarray
+) -> None:
     """A tree that was misread sends some row to the wrong leaf, and that shows in the sum."""
-    base_values = _base_values(game)
-    error = np.abs(values.sum(1) - (game.full - base_values))
+    error = np.abs(values.sum(1) - (scores - base_values))
     largest_leaves = sum(np.abs(tree.value[tree.is_leaf]).max() for tree in ensemble.outputs[0])
-    rounded = np.abs(game.full) + np.abs(base_values) + largest_leaves
+    rounded = np.abs(scores) + np.abs(base_values) + largest_leaves
     allowed = VALUES_TOLERANCE * np.abs(values).sum(1) + ROUNDING_TOLERANCE * rounded
     wrong = np.flatnonzero(~(error <= allowed))
     if len(wrong):
