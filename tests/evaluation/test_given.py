@@ -48,7 +48,7 @@ def test_values_are_matched_to_x_by_name(x):
     assert_allclose(
         xai.evaluate(model, shuffled, why.to_frame(), baseline=baseline)[SCORES], expected
     )
-    with pytest.raises(ValueError, match="other rows than x has"):
+    with pytest.raises(ValueError, match="other cases than x holds"):
         xai.evaluate(model, x[5:7], why[[6, 5]])
 
 
@@ -79,7 +79,7 @@ def test_shaps_values_for_one_of_three_classes_are_scored_on_that_class(x):
     assert set(xai.evaluate(model, x, theirs, baseline=0).target) == {2}
     with pytest.raises(ValueError, match="index 2, not the target"):
         xai.evaluate(model, x, theirs, baseline=0, target=1)
-    with pytest.raises(ValueError, match="add up to no score of this model"):
+    with pytest.raises(ValueError, match="other cases than x holds"):
         xai.evaluate(model, x[::-1], theirs, baseline=0)
 
 
@@ -109,3 +109,28 @@ def test_captums_tensors_are_taken_as_they_come():
     assert_allclose(found.curves["theirs"].deletion, found.curves["ours"].deletion)
     scores = xai.evaluate(model, x, theirs[0], units=3, target=1)
     assert_allclose(scores[SCORES], xai.evaluate(model, x, ours)[SCORES])
+
+
+def test_an_explanation_of_other_cases_is_refused(x):
+    model = fitted(RandomForestClassifier, x)
+    others = x[::-1].reset_index(drop=True)
+    ours = xai.explain(model, others.to_numpy(), "occlusion", baseline=0)
+    for why in (ours, shap.TreeExplainer(model, x[:10])(others)):
+        with pytest.raises(ValueError, match="other cases than x holds"):
+            xai.evaluate(model, x, why, baseline=0)
+
+
+def test_another_target_mirrors_two_classes_and_is_refused_for_three(x):
+    model = fitted(RandomForestClassifier, x)
+    own, wanted = (xai.explain(model, x, "lime", baseline=0, target=t) for t in (None, 1))
+    assert_allclose(
+        xai.evaluate(model, x, own, target=1)[SCORES], xai.evaluate(model, x, wanted)[SCORES]
+    )
+    model = fitted(RandomForestClassifier, x, 3)
+    with pytest.raises(ValueError, match="explained for another class"):
+        xai.evaluate(model, x, xai.explain(model, x, "lime", baseline=0), target=1)
+
+
+def test_a_series_of_targets_is_matched_by_its_index(x):
+    model, targets = fitted(RandomForestClassifier, x, 3), pd.Series(np.arange(60) // 20)
+    assert xai.Game(model, x, target=targets[::-1]).target.tolist() == targets.tolist()

@@ -98,3 +98,5 @@ def test_values_that_do_not_add_up_make_no_waterfall(x):
     assert np.isnan(why.base_values).all()
     with pytest.raises(ValueError, match="make no waterfall"):
         why[0].plot("waterfall")
+    widths = [bar.get_width() for bar in why[0].plot().patches]
+    assert_allclose(sorted(widths), sorted(why.values[0]))

@@ -167,10 +167,17 @@ def test_an_embedding_gets_integers_and_a_dense_layer_floats():
     model[2].weight.data = torch.tensor([[0.0, 0, 0, 0], [0, 1, 0, 10]])
     x = torch.tensor([[2, 1]])
     assert_allclose(xai.explain(model, x, baseline=0, output="logit").values, [[4, 10]])
+    assert_allclose(xai.explain(model, x, baseline=1, output="logit").values, [[3, 0]], atol=1e-9)
     with pytest.raises(ValueError, match="whole numbers, as an embedding"):
         xai.explain(model, x, "saliency")
     dense = xai.explain(model[2], np.array([[0, 2, 0, 3]]), "gradient_x_input")
     assert_array_equal(dense.values, [[0, 2, 0, 30]])
+
+
+def test_a_function_that_needs_tensors_gets_them_if_x_is_one():
+    network, x = nn.Linear(3, 2), torch.randn(4, 3)
+    found, expected = (xai.explain(m, x, background=x) for m in (lambda z: network(z) - 9, network))
+    assert_allclose(found.values, expected.values, atol=1e-6)
 
 
 def by_name(frame):

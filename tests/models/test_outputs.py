@@ -9,6 +9,8 @@ from networks import Net
 from numpy.testing import assert_allclose
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from torch import nn
 
@@ -72,6 +74,18 @@ def test_a_boosters_logit_is_its_own_margin(rng):
     model = HistGradientBoostingClassifier(max_iter=3).fit(x, y)
     game = xai.Game(model, x, output="logit", target=2)
     assert_allclose(game.full, model.decision_function(x)[:, 2])
+
+
+def test_a_logistic_regressions_logit_is_not_cut_off_where_its_probability_rounds_to_one():
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, [0, 1])
+    why = xai.explain(model, 500 * X, "occlusion", baseline=0, output="logit", target=1)
+    assert_allclose(why.values, 500 * X * model[1].coef_ / model[0].scale_)
+
+
+def test_a_true_word_on_a_final_softmax_changes_nothing():
+    model = nn.Sequential(nn.Linear(2, 3), nn.Softmax(1))
+    found = xai.explain(xai.Classifier(model, returns="probability"), X, "deeplift", baseline=0)
+    assert_allclose(found.values, xai.explain(model[0], X, "deeplift", baseline=0).values)
 
 
 def test_a_model_that_must_be_wrapped_is_told_how(rng):

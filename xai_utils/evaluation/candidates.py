@@ -22,7 +22,7 @@ def labelled(methods: Entries) -> dict[str, dict[str, object]]:
     """The keywords of `explain` under each label. The random control is added."""
     if not isinstance(methods, Mapping):
         labels = methods if isinstance(methods, str) else [_label(entry) for entry in methods]
-        check_distinct("methods", labels)
+        check_distinct("methods", labels, hint=" Or map a label of your own to each, in a dict.")
         methods = dict(zip(labels, methods, strict=True))
     keywords = {}
     for label, entry in {**methods, CONTROL: methods.get(CONTROL, {})}.items():
@@ -74,7 +74,7 @@ def candidates(
         if isinstance(method, str | Explainer):
             found[label] = Plan.of(method, setup, **({"budget": budget} | overrides))
         elif isinstance(method, Explanation):
-            found[label] = as_explanation(method, model, x, Setup())
+            found[label] = as_explanation(method, model, x, Setup(target=setup.target))
         else:
             found[label] = as_explanation(method, model, x, setup)  # type: ignore[arg-type]
     return found

@@ -7,12 +7,13 @@ import numpy as np
 from xai_utils._support.types import Cases, OutputName
 from xai_utils.games.game import Game
 from xai_utils.games.targets import spelling
-from xai_utils.models.frames import as_pandas
+from xai_utils.models.frames import are_same_cases, as_pandas
 
 if TYPE_CHECKING:
     import shap
 
 SUM_TOLERANCE = 1e-3  # for the typical case, relative to the typical score or to 1
+OTHER_CASES = "shap's values are of other cases than x holds, or in another order."
 
 
 def values_from_shap(
@@ -32,13 +33,23 @@ def values_from_shap(
             f"shap's values have shape {values.shape}, but x has shape {game.x.shape}. They must "
             "be of the columns that the model is given, with or without a last axis for the class."
         )
-    values = _in_order_of_x(values, theirs.feature_names, x)
-    if values.ndim > game.x.ndim:
-        return values[np.arange(len(game)), ..., game.target], game.target
-    if game.classes == 1:
+    positions = _positions_by_name(theirs.feature_names, x)
+    if positions is not None:
+        values = values[:, positions]
+    has_class_axis = values.ndim > game.x.ndim
+    # Its data may differ for a good reason, as after a pipeline's scaler. Then its sums must hold.
+    is_suspect = theirs.data is not None and not _is_of(theirs, x, positions)
+    if has_class_axis or game.classes == 1:
+        if has_class_axis:
+            totals = _totals(theirs, values.reshape(len(game), -1, game.classes))
+            values = values[np.arange(len(game)), ..., game.target]
+        else:
+            totals = _totals(theirs, values.reshape(len(game), -1, 1))
+        if is_suspect and _adds_up_to(totals, game, x) is None:
+            raise ValueError(OTHER_CASES)
         return values, game.target
 
-    explained, is_mirror_image = _explained_class(theirs, values, game, x)
+    explained, is_mirror_image = _explained_class(theirs, values, game, x, is_suspect)
     is_other = game.target != explained
     if is_mirror_image:
         sign = np.where(is_other, -1, 1).reshape(-1, *[1] * (values.ndim - 1))
@@ -48,32 +59,51 @@ def values_from_shap(
     return values, np.broadcast_to(explained, len(game))
 
 
-def _in_order_of_x(values: np.ndarray, names: list[str] | None, x: Cases) -> np.ndarray:
+def _positions_by_name(names: list[str] | None, x: Cases) -> np.ndarray | None:
+    """Where each column of x stands among shap's. None if they go by position."""
     frame = as_pandas(x)
     if frame is None or names is None:
-        return values
+        return None
     position_of = {str(name): position for position, name in enumerate(names)}
-    positions = [position_of.get(str(name), -1) for name in frame.columns]
-    if max(positions) < 0:  # shap has made names up, for an array
-        return values
-    if min(positions) < 0:
-        raise ValueError(f"shap's values lack the column {frame.columns[np.argmin(positions)]!r}.")
-    return values[:, positions]
+    positions = np.array([position_of.get(str(name), -1) for name in frame.columns])
+    if positions.max() < 0:  # shap has made names up, for an array
+        return None
+    if positions.min() < 0:
+        raise ValueError(f"shap's values lack the column {frame.columns[positions.argmin()]!r}.")
+    return positions
 
 
-def _explained_class(
-    theirs: "shap.Explanation", values: np.ndarray, game: Game, x: Cases
-) -> tuple[int | np.ndarray, bool]:
-    """The class whose score the values add up to, and whether the other's are their negative."""
+def _is_of(theirs: "shap.Explanation", x: Cases, positions: np.ndarray | None) -> bool:
+    data = np.asarray(theirs.data)
+    return are_same_cases(data.reshape(np.shape(x)), x, positions)  # type: ignore[arg-type]
+
+
+def _totals(theirs: "shap.Explanation", values: np.ndarray) -> np.ndarray:
+    """The scores that values of shape (cases, inputs, outputs) claim: (cases, outputs)."""
     base = np.asarray(np.nan if theirs.base_values is None else theirs.base_values, np.float64)
-    totals = base.ravel() + values.reshape(len(game), -1).sum(1)
+    return values.sum(1) + (base.reshape(-1, values.shape[2]) if base.size > 1 else base)
+
+
+def _adds_up_to(totals: np.ndarray, game: Game, x: Cases) -> tuple[int, bool] | None:
+    """The class whose scores these are, if any, and whether the other class mirrors it."""
     outputs: list[OutputName] = ["value"] if game.output == "value" else ["probability", "logit"]
     for output in outputs:
         model = game.classifier.bind(x, output, if_in_doubt=game.model.link.returns)
-        misses = np.median(np.abs(model.intact_scores - totals[:, None]), axis=0)
+        misses = np.median(np.abs(model.intact_scores - totals), axis=0)
         if misses.min() <= SUM_TOLERANCE * max(1, np.median(np.abs(totals))):
             return int(misses.argmin()), model.complement is not None
+    return None
 
+
+def _explained_class(
+    theirs: "shap.Explanation", values: np.ndarray, game: Game, x: Cases, is_suspect: bool
+) -> tuple[int | np.ndarray, bool]:
+    """The class of values that have no axis for it, and whether the other class mirrors it."""
+    by_their_sum = _adds_up_to(_totals(theirs, values.reshape(len(game), -1, 1)), game, x)
+    if by_their_sum is not None:
+        return by_their_sum
+    if is_suspect:
+        raise ValueError(OTHER_CASES)
     names = game.model.class_names or list(range(game.classes))
     for index, name in enumerate(names):  # as `to_shap` says it
         if str(theirs.output_names).endswith(f" of class {spelling(name)}"):
@@ -82,5 +112,5 @@ def _explained_class(
         return game.target, False
     raise ValueError(
         "shap's values, with their base values, add up to no score of this model on x, so their "
-        "class is unknown. Check that they are of the same cases, or name it with target=."
+        "class is unknown. Name it with target=."
     )

@@ -11,13 +11,13 @@ from xai_utils._support.types import Cases, Model
 from xai_utils.evaluation.from_shap import values_from_shap
 from xai_utils.games.game import Game
 from xai_utils.games.setup import Setup
-from xai_utils.games.targets import Indices
+from xai_utils.games.targets import Indices, aligned
 from xai_utils.games.units import sum_by_unit
 from xai_utils.methods.explaining import explanation_of, own_copy
 from xai_utils.methods.explanation import Explanation
 from xai_utils.methods.method import Attribution
-from xai_utils.models.codecs import as_floats
-from xai_utils.models.frames import as_pandas, in_order
+from xai_utils.models.codecs import as_array
+from xai_utils.models.frames import are_same_cases, as_pandas, in_order
 
 if TYPE_CHECKING:
     import shap
@@ -30,7 +30,10 @@ def as_explanation(why: Given, model: Model, x: Cases, setup: Setup) -> Explanat
     if isinstance(why, Explanation):
         if setup.units is not None and not np.array_equal(setup.units, why.units):  # type: ignore[arg-type]
             raise ValueError("An Explanation has its own units; pass units with plain values only.")
-        return _matched(why, x)
+        why = _matched(why, x)
+        if setup.target is None:
+            return why
+        return why.of_class(why.class_indices(aligned(setup.target, x)))
     game = Game(model, x, setup)
     target = game.target
     if is_from_shap(why):
@@ -60,8 +63,8 @@ def is_from_shap(why: object) -> TypeGuard["shap.Explanation"]:
 
 
 def for_scoring(why: Explanation, setup: Setup) -> Setup:
-    """A setup with the explanation's units and, unless it names others, its target and output."""
-    target = Indices(why.target) if setup.target is None else setup.target
+    """A setup with the explanation's units and targets, and for a regression its output."""
+    target = Indices(why.target)
     output = setup.output or ("value" if why.output == "value" else None)
     return replace(setup, units=why.units, target=target, output=output, returns=why.setup.returns)
 
@@ -72,21 +75,33 @@ def _matched(why: Explanation, x: Cases) -> Explanation:
     explained = (len(why), *why.units.shape)
     if explained != shape:
         raise ValueError(f"The explanation is of cases {explained}, but x has shape {shape}.")
-    frame = as_pandas(x)
-    if frame is None or not isinstance(why.data, pd.DataFrame):
+    positions = _positions_by_name(why, x)
+    if why.data is not None and not are_same_cases(why.data, x, positions):
+        raise ValueError(
+            "The explanation is of other cases than x holds, or in another order. If that is "
+            "meant, pass its plain values, with its units and target."
+        )
+    if positions is None or not isinstance(why.data, pd.DataFrame):
         return why
-    _check_same_order(why.data.index, frame.index)
-    positions = why.data.columns.get_indexer(frame.columns)
-    if frame.columns.equals(why.data.columns) or positions.max() < 0:
-        return why
-    if positions.min() < 0:
-        raise ValueError(f"The explanation lacks the column {frame.columns[positions.argmin()]!r}.")
     setup = replace(
         why.setup,
         baseline=_named(why.setup.baseline, why.data.columns),
         background=_named(why.setup.background, why.data.columns),
     )
     return replace(why, units=why.units[positions], setup=setup)
+
+
+def _positions_by_name(why: Explanation, x: Cases) -> np.ndarray | None:
+    """Where each column of x stood when it was explained. None if they go by position."""
+    frame = as_pandas(x)
+    if frame is None or not isinstance(why.data, pd.DataFrame):
+        return None
+    positions = why.data.columns.get_indexer(frame.columns)
+    if frame.columns.equals(why.data.columns) or positions.max() < 0:
+        return None
+    if positions.min() < 0:
+        raise ValueError(f"The explanation lacks the column {frame.columns[positions.argmin()]!r}.")
+    return positions
 
 
 def _named(rows: object, columns: pd.Index) -> object:
@@ -111,16 +126,18 @@ def _plain_values(why: Cases, x: Cases) -> np.ndarray:
         names = [str(name) for name in cases.columns]
         if set(names) & set(map(str, values.columns)):
             why = in_order(values, names, "why")
-    return as_floats(why, "why")
+    return as_array(why, "why").astype(np.float64)
 
 
 def _by_unit(values: np.ndarray, game: Game) -> np.ndarray:
     """From a value for each unit, or for each input."""
-    if np.isnan(values).any():
-        raise ValueError("why holds NaN, which cannot be ranked.")
+    if not np.isfinite(values).all():
+        raise ValueError("why holds NaN or infinity, which cannot be ranked.")
     wanted = (len(game), game.d)
     if values.shape == wanted:
         return values.astype(np.float64)
+    if values.shape == (*game.x.shape, game.classes):  # as shap gives them
+        values = values[np.arange(len(game)), ..., game.target]
     if values.shape != game.x.shape:
         raise ValueError(f"why must have shape {wanted} or that of x, not {values.shape}.")
     return sum_by_unit(values, game.units)

@@ -59,9 +59,11 @@ def chosen_metrics(names: Sequence[str] | None) -> dict[str, Metric]:
     return {name: DEFINITIONS[check_choice("metric", name, DEFINITIONS)] for name in names}
 
 
-def check_distinct(what: str, names: Sequence[str]) -> None:
+def check_distinct(what: str, names: Sequence[str], hint: str = "") -> None:
     if isinstance(names, str) or not len(names) or len(set(names)) < len(names):
-        raise ValueError(f"{what} must be a list of one or more different names, not {names!r}.")
+        raise ValueError(
+            f"{what} must be a list of one or more different names, not {names!r}.{hint}"
+        )
 
 
 def register_metric(

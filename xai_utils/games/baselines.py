@@ -10,6 +10,7 @@ import pandas as pd
 from xai_utils._support.types import Channels
 from xai_utils.games.removal import Fill, Filling
 from xai_utils.games.units import spatial_axes
+from xai_utils.models.codecs import Categories
 
 REFERENCES = 100  # the most background rows that "marginal" takes by default
 BLUR = 1 / 14  # its sigma, as a share of the shortest side: 2 pixels in 28
@@ -21,7 +22,7 @@ class Materials:
 
     x: np.ndarray
     background: Callable[[], np.ndarray]
-    categories: Callable[[], dict[int, float]]  # the columns with no mean, each with its "zero"
+    categories: Callable[[], Categories]
     rng: Callable[[int, str], np.random.Generator]
     references: int
     channels: Channels | None
@@ -35,10 +36,11 @@ def zero(materials: Materials) -> np.ndarray:
 
 
 def constant(materials: Materials, number: float) -> np.ndarray:
-    """A category is no number. In its place stands a missing value, if the model takes one."""
+    """Text is no number. In its place stands a missing value, if the model takes one."""
     case = np.full(materials.x.shape[1:], number, np.float64)
     for column, stand_in in materials.categories().items():
-        case[column] = stand_in
+        if stand_in is not None:
+            case[column] = stand_in
     return case[None, None]
 
 

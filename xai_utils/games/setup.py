@@ -18,7 +18,7 @@ from xai_utils._support.types import (
 )
 from xai_utils.games.baselines import BASELINES, FILLINGS
 from xai_utils.games.removal import Filling
-from xai_utils.games.targets import Indices
+from xai_utils.games.targets import Indices, aligned
 from xai_utils.models.background import training_cases_of
 from xai_utils.models.classifier import Classifier
 
@@ -80,7 +80,8 @@ class Setup:
         if isinstance(baseline, str):
             check_choice("baseline", baseline, [*BASELINES, *FILLINGS])
             baseline = FILLINGS.get(baseline, baseline)
-        return replace(self, baseline=baseline, background=background)
+        target = aligned(self.target, x)
+        return replace(self, baseline=baseline, background=background, target=target)
 
     @property
     def baseline_name(self) -> str:

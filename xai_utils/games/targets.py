@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from xai_utils._support.types import Target
+from xai_utils._support.types import Cases, Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,6 +13,14 @@ class Indices:
     """Targets that are known to be positions among the model's outputs, and not class names."""
 
     values: np.ndarray
+
+
+def aligned(target: Target | Indices, x: Cases) -> Target | Indices:
+    """A Series that has the labels of the rows of x is matched to them."""
+    if not isinstance(target, pd.Series) or not isinstance(x, pd.DataFrame):
+        return target
+    has_each_row_once = target.index.is_unique and x.index.is_unique and len(target) == len(x)
+    return target.loc[x.index] if has_each_row_once and x.index.isin(target.index).all() else target
 
 
 def target_indices(

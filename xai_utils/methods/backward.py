@@ -56,6 +56,11 @@ def needs_gradient(game: Game) -> str | None:
 def logits_only(game: Game, method: str) -> None:
     if game.output == "probability":
         raise ValueError(f"{method} has no rule for the final softmax: use output='logit'.")
+    if game.model.link.returns == "probability":
+        raise ValueError(
+            f"{method} needs logits, and the model's probabilities come from no final softmax or "
+            "sigmoid that could be looked through. Pass the model without that last step."
+        )
 
 
 def batches(game: Game, count: int, rows_each: int) -> Iterator[np.ndarray]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from xai_utils._support.types import Target
 from xai_utils.games.setup import Setup
-from xai_utils.games.targets import spelling, target_indices
+from xai_utils.games.targets import Indices, spelling, target_indices
 from xai_utils.models.frames import take_cases
 
 if TYPE_CHECKING:
@@ -83,10 +83,16 @@ class Explanation:
         """The values, under the index and the column names of x."""
         return pd.DataFrame(self.values, self.index, self.names)
 
-    def class_index(self, target: Target) -> int:
-        """A class's position among the model's outputs, from its name or from that position."""
+    def class_indices(self, target: Target | Indices) -> np.ndarray:
+        """For each case, the target's position among the model's outputs."""
         names: list[object] = list(self.class_names or [])
-        return int(target_indices(target, names, (1, self.classes))[0])
+        return target_indices(target, names, (len(self), self.classes))
+
+    def class_index(self, target: Target) -> int:
+        """The same, of a target that must be one class."""
+        if np.ndim(target):  # type: ignore[arg-type]
+            raise ValueError("target must be one class here, for all cases.")
+        return int(self.class_indices(target)[0])
 
     def subject(self, index: int) -> str:
         """In words, what the values of the class at this index explain."""
@@ -95,23 +101,23 @@ class Explanation:
         name = spelling(self.class_names[index]) if self.class_names else index
         return f"{self.output} of class {name}"
 
-    def of_class(self, index: int) -> Self:
-        """Every case's values for one class. With two classes, each is the other's mirror image."""
+    def of_class(self, index: int | np.ndarray) -> Self:
+        """The values for one class, or one a case. Of two classes, each mirrors the other."""
         is_other = self.target != index
         if not is_other.any():
             return self
         if self.complement is None:
             raise ValueError(
-                f"{is_other.sum()} of these {len(self)} cases were not explained for the "
-                f"{self.subject(index)}, and values of different classes cannot be mixed. "
-                "Explain them all for one class, with explain(..., target=CLASS)."
+                f"{is_other.sum()} of these {len(self)} cases were explained for another class "
+                "than the one that is wanted, and values of different classes cannot be mixed. "
+                "Explain them all for that class, with explain(..., target=CLASS)."
             )
         is_mirrored = is_other & self.signed
         return replace(
             self,
             values=np.where(is_mirrored[:, None], -self.values, self.values),
             base_values=np.where(is_other, self.complement - self.base_values, self.base_values),
-            target=np.full(len(self), index),
+            target=np.broadcast_to(index, len(self)).copy(),
         )
 
     def to_shap(self, target: Target = None) -> "shap.Explanation":
@@ -139,8 +145,8 @@ class Explanation:
         """One of shap's plots, for one class, which the title names.
 
         Args:
-            kind: "importance", "beeswarm", "waterfall" or "dependence". By default a waterfall
-                for one case, and a beeswarm for many.
+            kind: "importance", "beeswarm", "waterfall" or "dependence". By default a beeswarm
+                for many cases. For one it is a waterfall or, if the values do not add up, bars.
             column: Of a dependence plot; by default the most important.
             target: As for `to_shap`. If the cases were explained for three or more classes, only
                 those of this class are shown, by default the commonest.

@@ -22,7 +22,9 @@ def lime(game: Game, budget: int | None = None, kernel_width: float = 0.25) -> n
 
     if not 0 < kernel_width < math.inf:
         raise ValueError(f"kernel_width must be above 0, not {kernel_width!r}.")
-    count = mask_count(game, budget, least=2)
+    # One may ask for few masks. But many references divide the budget, and must not leave so few.
+    least = 2 if game.rows_per_mask == 1 else 2 * game.d
+    count = mask_count(game, budget, least)
     surrogate = LimeBase(lambda distance: np.exp(-0.5 * (distance / kernel_width) ** 2))
 
     def design(case: int) -> Masks:

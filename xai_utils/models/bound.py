@@ -120,7 +120,7 @@ class BoundModel:
             returned = self._first_call(first.clone())
         maker = last_step.maker_of(returned)
 
-        if maker in SQUASHES and returns in (None, "logit"):
+        if maker in SQUASHES and returns != "value":
             if maker == "softmax" and not are_probabilities(returned):
                 raise ValueError("The model's final softmax does not run over the classes.")
             self.link = Link("logit", maker)

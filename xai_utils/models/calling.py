@@ -22,13 +22,14 @@ CONVOLUTION_BATCH = (2**17, 2, 2**10)
 SMALL_CONVOLUTION_BATCH = (2**17, 256, 2**10)
 SMALL_CASE = 1024  # values
 
-# How each library's boosted trees give their raw margin: a method, and its arguments.
+# How boosted trees and logistic regression give their raw margin: a method, and its arguments.
 MARGINS: dict[str, tuple[str, dict[str, object]]] = {
     "XGBClassifier": ("predict", {"output_margin": True}),
     "LGBMClassifier": ("predict", {"raw_score": True}),
     "CatBoostClassifier": ("predict", {"prediction_type": "RawFormulaVal"}),
     "GradientBoostingClassifier": ("decision_function", {}),
     "HistGradientBoostingClassifier": ("decision_function", {}),
+    "LogisticRegression": ("decision_function", {}),
 }
 # What to pass in place of a library's own booster, which does not say what it predicts.
 BOOSTER_CALLS = {
@@ -132,11 +133,12 @@ class TorchCaller(Caller):
 
 
 def caller_for(model: object, output: OutputName | None = None) -> Caller:
-    """The way to call a model. Boosted trees give their own margin if the `output` is "logit"."""
+    """The way to call a model. One that has a margin gives that if the `output` is "logit"."""
     if isinstance(model, nn.Module):
         return TorchCaller(model)
     if output == "logit":
-        for kind in type(model).__mro__:
+        last_step = model.steps[-1][1] if hasattr(model, "steps") else model  # of a pipeline
+        for kind in type(last_step).__mro__:
             if kind.__name__ in MARGINS:
                 method, arguments = MARGINS[kind.__name__]
                 return FunctionCaller(partial(getattr(model, method), **arguments), model, "logit")
@@ -190,7 +192,8 @@ def as_scores(result: object, rows: int, takes_integers: bool) -> Tensor:
     misshapen = result.ndim > 2 or (result.ndim == 2 and len(result) != rows)
     if misshapen or result.numel() % rows:
         raise ValueError(
-            f"For {rows} cases the model must return ({rows}, classes), not {tuple(result.shape)}."
+            f"For {rows} cases the model must return ({rows}, classes), not {tuple(result.shape)}. "
+            "If it has several outputs, wrap it in a function that returns one."
         )
     return result.reshape(rows, -1)
 

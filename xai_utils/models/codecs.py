@@ -12,6 +12,8 @@ from xai_utils._support.checks import check_case_shape, check_no_infinity
 from xai_utils._support.types import Baseline, Cases
 
 LARGEST_EXACT_INTEGER = 2**53  # in a float64
+# The columns that have no mean. Each has what stands in for a number, or None if it takes numbers.
+Categories = dict[int, float | None]
 
 
 class Codec(ABC):
@@ -46,8 +48,8 @@ class Codec(ABC):
         """The integer columns whose type cannot hold these rows, as for a mean of 1.5."""
 
     @property
-    def categories(self) -> dict[int, float]:
-        """The columns that are known to hold categories, each with its stand-in for zero."""
+    def categories(self) -> Categories:
+        """The columns that are known to hold categories."""
         return {}
 
     @property

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from xai_utils._support.types import Cases
 from xai_utils.models.calling import Caller, as_scores
+from xai_utils.models.codecs import Categories
 from xai_utils.models.frames import codec_for
 from xai_utils.models.repeating import nearly_equal
 
@@ -31,6 +32,11 @@ class Feeder:
         self.x = self.codec.encode(x)
         if self.is_module and np.isnan(self.x).any():
             raise ValueError(f"x holds NaN, first in case {np.argwhere(np.isnan(self.x))[0, 0]}.")
+        # A function gets arrays, unless x is a tensor and the function takes nothing else.
+        self.like_tensor: Tensor | None = None
+        is_function = not self.is_module and not hasattr(caller.estimator, "fit")
+        if isinstance(x, Tensor) and is_function and self._attempt(NO_COLUMNS) is None:
+            self.like_tensor = x
         # A module gets floats, which have gradients, unless it minds, as an embedding does.
         self.needs_integers = self.is_module and len(self.code_columns) > 0
 
@@ -56,6 +62,9 @@ class Feeder:
         if self.is_module:
             dtype = self.caller.dtype if len(as_floats) else None
             batch = torch.tensor(batch, dtype=dtype, device=self.caller.device)
+        elif self.like_tensor is not None:
+            dtype = torch.get_default_dtype() if len(as_floats) else self.like_tensor.dtype
+            batch = torch.tensor(batch, dtype=dtype, device=self.like_tensor.device)
         return self._call(batch, len(rows))
 
     def _harmless_misfits(self, rows: np.ndarray) -> np.ndarray:
@@ -77,11 +86,10 @@ class Feeder:
     def code_columns(self) -> np.ndarray:
         """The integer columns for which the model gives another answer once they are floats."""
         integers = self.codec.integer_columns
-        with self.caller.frozen():
-            expected = self._attempt(NO_COLUMNS) if len(integers) else None
-            if expected is None or not self._minds_floats(integers, expected):
-                return NO_COLUMNS
-            codes = [j for j in integers if self._minds_floats(np.array([j]), expected)]
+        expected = self._attempt(NO_COLUMNS) if len(integers) else None
+        if expected is None or not self._minds_floats(integers, expected):
+            return NO_COLUMNS
+        codes = [j for j in integers if self._minds_floats(np.array([j]), expected)]
         return np.array(codes, int)
 
     def _minds_floats(self, columns: np.ndarray, expected: Tensor) -> bool:
@@ -91,16 +99,17 @@ class Feeder:
     def _attempt(self, as_floats: np.ndarray) -> Tensor | None:
         """The output on a few cases, or None if the model refuses, with whatever error."""
         try:
-            return self._call_decoded(self.x[:PROBED_CASES].copy(), as_floats)
+            with self.caller.frozen():
+                return self._call_decoded(self.x[:PROBED_CASES].copy(), as_floats)
         except Exception:
             return None
 
     @cached_property
-    def categories(self) -> dict[int, float]:
-        """The columns of a table that have no mean, each with its stand-in for zero."""
+    def categories(self) -> Categories:
+        """The columns of a table that have no mean."""
         if self.x.ndim != 2:
             return {}
         codes = self.code_columns
         if len(codes) and not self.codec.has_column_types:
             codes = np.arange(self.x.shape[1])
-        return dict.fromkeys(codes.tolist(), 0.0) | self.codec.categories
+        return dict.fromkeys(codes.tolist()) | self.codec.categories

@@ -10,7 +10,7 @@ import pandas as pd
 
 from xai_utils._support.checks import check_case_shape, check_no_infinity
 from xai_utils._support.types import Baseline, Cases
-from xai_utils.models.codecs import ArrayCodec, Codec, as_array, as_floats
+from xai_utils.models.codecs import ArrayCodec, Categories, Codec, as_array, as_floats
 from xai_utils.models.columns import CategoryColumn, NumberColumn, column_like
 from xai_utils.models.fitted import (
     are_placeholders,
@@ -22,6 +22,8 @@ from xai_utils.models.fitted import (
 
 if TYPE_CHECKING:
     import polars
+
+SAME_NUMBER = 1e-2  # relative, which allows for a copy in half precision
 
 
 class FrameCodec(Codec):
@@ -122,8 +124,8 @@ class FrameCodec(Codec):
         return [j for j, column in enumerate(self.columns) if isinstance(column, CategoryColumn)]
 
     @cached_property
-    def categories(self) -> dict[int, float]:
-        zeros = dict.fromkeys(self.text_columns, np.nan)
+    def categories(self) -> Categories:
+        zeros: Categories = dict.fromkeys(self.text_columns, np.nan)
         if refuses_missing_categories(self.estimator):
             zeros = {j: self._code(j, "missing") for j in zeros}
         position_of = {str(label): j for j, label in enumerate(self.labels)}
@@ -133,7 +135,7 @@ class FrameCodec(Codec):
                 continue
             if column.refuses_missing:
                 zeros[j] = self._code(j, column.levels[0])
-            zeros.setdefault(j, 0.0)
+            zeros.setdefault(j, None)
         return zeros
 
     def _code(self, column: int, level: object) -> float:
@@ -238,6 +240,32 @@ def in_order(table: pd.DataFrame, names: list[str], called: str = "x") -> pd.Dat
     if absent:
         raise ValueError(f"{called} lacks the column {absent[0]!r}.")
     return table[[label_of[name] for name in names]]
+
+
+def are_same_cases(a: Cases, b: Cases, positions: np.ndarray | None = None) -> bool:
+    """Whether their numbers agree but for rounding. `positions` finds the columns of b in a."""
+    numbers_of_a, numbers_of_b = _numbers(a), _numbers(b)
+    if positions is not None:
+        numbers_of_a = numbers_of_a[:, positions]
+    if numbers_of_a.shape != numbers_of_b.shape:
+        return False
+    agree = np.isclose(numbers_of_a, numbers_of_b, rtol=SAME_NUMBER)
+    return bool(np.all(agree | np.isnan(numbers_of_a) | np.isnan(numbers_of_b)))
+
+
+def _numbers(x: Cases) -> np.ndarray:
+    """With NaN for whatever is no number."""
+    frame = as_pandas(x)
+    if frame is None:
+        array = as_array(x, "x")
+        if array.dtype.kind in "biuf":
+            return array
+        frame = pd.DataFrame(array).infer_objects()
+    numbers = np.full(frame.shape, np.nan)
+    for position, (_, column) in enumerate(frame.items()):
+        if pd.api.types.is_numeric_dtype(column):
+            numbers[:, position] = column.to_numpy(np.float64, na_value=np.nan)
+    return numbers
 
 
 def take_cases(x: Cases, positions: np.ndarray) -> Cases:

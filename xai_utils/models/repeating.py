@@ -9,7 +9,7 @@ NOT_REPEATABLE = (
     "The model gave another answer for the same case in a second batch, so it has no one answer "
     "to explain. Either it is random (as with dropout in training mode), it keeps a state, or a "
     "row depends on the rest of its batch (as with batch norm that has no running statistics). "
-    "Put it in evaluation mode, or fix its seed."
+    "Put it in evaluation mode, and give a functional dropout training=self.training."
 )
 
 

@@ -31,7 +31,10 @@ def plot_explanation(
     values = f"{title(why.method)} value"
 
     figure = plt.figure(layout="constrained")
-    if kind == "importance":
+    if kind == "importance" and len(shown) == 1:
+        shap.plots.bar(theirs[0], show=False)  # which keeps the signs
+        figure.axes[0].set_xlabel(values)
+    elif kind == "importance":
         shap.plots.bar(theirs, show=False)
         figure.axes[0].set_xlabel(f"mean absolute {values}")
     elif kind == "beeswarm":
