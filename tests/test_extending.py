@@ -1,4 +1,4 @@
-"""From outside the package, a method, a metric or a removal is one function and one registration."""
+"""From outside, a method, a metric or a removal takes one function and one registration."""
 
 import numpy as np
 import pytest
