@@ -239,6 +239,20 @@ def test_no_later_cell_overwrites_a_parameter():
     assert not assigned(first) & set().union(*map(assigned, later))
 
 
+@pytest.mark.parametrize("library", [XGBClassifier, LGBMClassifier])
+def test_a_category_called_na_does_not_reach_the_model_as_a_gap(rng, library):
+    x = pd.DataFrame({"region": rng.choice(["NA", "EU", "Asia"], 400), "w": rng.random(400)})
+    y = (x.region == "NA").astype(int)
+    x.assign(label=y.map({0: "kept", 1: "left"})).to_csv("regions.csv", index=False)
+    model = library(n_estimators=20, enable_categorical=True, verbose=-1, n_jobs=1)
+    model.fit(x.astype({"region": "category"}), y)
+    with pytest.raises(ValueError, match=r"knows 'NA' as a category.*--text region"):
+        xai.prepare("regions.csv", model=model)
+    subject = xai.prepare("regions.csv", model=model, text=["region"])
+    assert subject.accuracy.mean == 1
+    assert subject.notes[-1].endswith("0 = kept, 1 = left.")
+
+
 def test_codes_that_pandas_reads_as_numbers_reach_such_a_model_as_numbers(rng):
     codes = rng.choice(["01067", "02134", "94110"], 80)
     labels = np.where(codes == "02134", "01", "02")

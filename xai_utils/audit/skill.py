@@ -35,8 +35,8 @@ def regressor_skill(y: np.ndarray, predicted: np.ndarray, y_train: np.ndarray) -
     constant_errors = np.abs(y - np.median(y_train))
     error, floor = estimate(errors), float(constant_errors.mean())
     sentence = (
-        f"Its mean absolute error is {error:.4g} on {error.n} test cases, and that of always "
-        f"predicting the median is {floor:.4g}."
+        f"Its mean absolute error is {error:.6g} on {error.n} test cases, and that of always "
+        f"predicting the median is {floor:.6g}."
     )
     is_better = sign_test(constant_errors - errors) <= ALPHA
     return Skill(error, floor, is_better, "a constant", sentence)

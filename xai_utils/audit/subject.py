@@ -16,6 +16,7 @@ from xai_utils.audit.skill import Skill, classifier_skill, regressor_skill
 from xai_utils.audit.user_model import class_order, imported, own_frames
 from xai_utils.datasets.dataset import Dataset
 from xai_utils.datasets.loading import load
+from xai_utils.datasets.options import Option, ReadOptions
 from xai_utils.games.setup import Setup
 from xai_utils.methods.explaining import Plan
 from xai_utils.methods.sampling import FEWEST_DEFAULT_MASKS, MASKS_A_UNIT
@@ -133,7 +134,7 @@ def prepare(
     cases: int = 50,
     seed: int = 0,
     effort: float = 1.0,
-    **options: str | int | Sequence[str] | None,
+    **options: Option,
 ) -> Subject:
     """Load the data, train or fetch the model, test it, and draw the test cases to explain.
 
@@ -155,13 +156,14 @@ def prepare(
     if check_integer("cases", cases, least=2) > MAX_CASES:
         raise ValueError(f"An audit explains at most {MAX_CASES} cases, not {cases}.")
     rng = np.random.default_rng(check_integer("seed", seed, least=0))
-    data = source if isinstance(source, Dataset) else load(source, label, **options)  # type: ignore[arg-type]
+    data = source if isinstance(source, Dataset) else load(source, label, **options)
     unit_map, unit_names = named_units(data, units)
     if model is None:
         model = "forest" if data.kind == "table" else "cnn"
     model_name = model if isinstance(model, str) else type(Classifier(model).model).__name__
 
-    if isinstance(model, str) and ":" not in model:
+    is_ours = isinstance(model, str) and ":" not in model
+    if isinstance(model, str) and is_ours:
         _check_unit_count(unit_names)
         training_data, on_model = _shortened(data, rng)
         model = train(model.lower(), training_data, seed=seed, effort=effort)
@@ -169,7 +171,8 @@ def prepare(
         model = imported(model, data) if isinstance(model, str) else model
         on_model = ["If your model was trained on these test cases, its test score is flattered."]
 
-    frames = own_frames(model, data.table) if data.table else None
+    as_spelt = ReadOptions.checked(**options).text or []
+    frames = own_frames(model, data.table, as_spelt) if data.table else None
     x_train, x_test = frames or (data.x_train, data.x_test)
     if isinstance(x_test, pd.DataFrame):
         unit_map, unit_names = np.arange(x_test.shape[1]), list(x_test)
@@ -178,6 +181,9 @@ def prepare(
     x = _rows(x_test, tested)
     background = _rows(x_train, rng.permutation(len(x_train))[:BACKGROUND])
     skill, class_names = _tested(model, x, data.y_test[tested], data)
+    if class_names and not is_ours:
+        outputs = ", ".join(f"{index} = {name}" for index, name in enumerate(class_names))
+        on_model.append(f"The model's outputs were taken as these classes: {outputs}.")
     rows = data.table.test.index.to_numpy()[tested] if data.table else tested
     return Subject(
         data=data,

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -14,7 +15,8 @@ from torch import nn
 
 from xai_utils._support.types import Model
 from xai_utils.datasets.dataset import Dataset, Table
-from xai_utils.datasets.marks import plain
+from xai_utils.datasets.marks import MISSING, plain
+from xai_utils.datasets.options import spelt
 from xai_utils.games.targets import spelling
 from xai_utils.models.calling import caller_for
 from xai_utils.models.classifier import Classifier
@@ -54,18 +56,42 @@ def _module(source: str) -> ModuleType:
     return module
 
 
-def own_frames(model: Model, table: Table) -> tuple[pd.DataFrame, pd.DataFrame] | None:
-    """The training and test rows as an estimator was fitted on them. None if it takes arrays."""
+def own_frames(
+    model: Model, table: Table, as_spelt: Sequence[str]
+) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+    """The training and test rows as an estimator was fitted on them. None if it takes arrays.
+
+    `as_spelt` are the columns that the reader named as text.
+    """
     estimator = caller_for(Classifier(model).model).estimator
     positions = fitted_positions(estimator, table.test.columns)
     if positions is None:
         return None
     both = pd.concat([table.train, table.test]).iloc[:, positions]
-    for column in encoded_columns(estimator):
-        if column.name in both and is_numeric_dtype(pd.Series(column.levels).infer_objects()):
-            both[column.name] = pd.to_numeric(both[column.name])  # pandas reads 02134 as 2134
-    both = both.astype(dict.fromkeys(category_columns(estimator, both), "category"))
+    as_category = category_columns(estimator, both)
+    known_levels = {column.name: list(column.levels) for column in encoded_columns(estimator)}
+    for name, levels in (known_levels | as_category).items():
+        if name not in both:  # an earlier step of the model makes it
+            continue
+        if is_numeric_dtype(pd.Series(levels).infer_objects()):
+            both[name] = pd.to_numeric(both[name])  # pandas reads 02134 as 2134
+        elif name not in as_spelt:
+            _check_no_level_became_a_gap(both[name], levels)
+    both = both.astype(dict.fromkeys(as_category, "category"))
     return both.iloc[: len(table.train)], both.iloc[len(table.train) :]
+
+
+def _check_no_level_became_a_gap(column: pd.Series, levels: list[object]) -> None:
+    """pandas reads NA as a gap, but the model's owner may have kept it as a category."""
+    present = set(column.dropna())
+    words = [level for level in levels if isinstance(level, str) and level not in present]
+    lost = [word for word in words if word and word.lower() in MISSING]
+    if lost and column.hasnans:
+        raise ValueError(
+            f"The model knows {lost[0]!r} as a category of {column.name!r}, but the file's "
+            f"{lost[0]!r} would reach it as a gap. Pass {spelt('text', str(column.name))} to keep "
+            "that column as it is spelt."
+        )
 
 
 def class_order(own_names: list[object] | None, names: list[str], outputs: int) -> np.ndarray:

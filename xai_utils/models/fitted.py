@@ -89,26 +89,30 @@ def refuses_missing_categories(estimator: object) -> bool:
     return hasattr(estimator, "get_cat_feature_indices")
 
 
-def category_columns(estimator: object, frame: pd.DataFrame) -> list[str]:
-    """The columns that XGBoost or LightGBM was given in pandas' type `category`.
+def category_columns(estimator: object, frame: pd.DataFrame) -> dict[str, list[object]]:
+    """The columns that XGBoost or LightGBM was given in pandas' type `category`, with their levels.
 
     `frame` has the estimator's columns, in its order.
     """
     if hasattr(estimator, "get_booster"):
-        types = estimator.get_booster().feature_types or []
-        return [name for name, kind in zip(frame, types, strict=False) if kind == "c"]
+        booster = estimator.get_booster()
+        kinds = zip(frame, booster.feature_types or [], strict=False)
+        found: dict[str, list[object]] = {name: [] for name, kind in kinds if kind == "c"}
+        saved = booster.get_categories(export_to_arrow=True).to_arrow() if found else None
+        return found | {name: levels.to_pylist() for name, levels in saved or [] if levels}
     # LightGBM keeps the levels of each such column, in order, and not the columns' names.
     all_levels = getattr(getattr(estimator, "booster_", None), "pandas_categorical", None) or []
-    names, candidates = [], list(frame)
+    found, candidates = {}, list(frame)
     for levels in all_levels:
         likeness = [_likeness(frame[name], levels) for name in candidates]
         best = int(np.argmax(likeness))
-        names.append(candidates[best])
+        found[candidates[best]] = levels
         candidates = candidates[best + 1 :]
-    return names
+    return found
 
 
 def _likeness(column: pd.Series, levels: list[object]) -> float:
-    """The Jaccard overlap of a column's values with some levels."""
-    values = set(column.dropna())
-    return len(values & set(levels)) / max(1, len(values | set(levels)))
+    """The Jaccard overlap of a column's values with some levels, where 007 is also 7."""
+    values = {str(value).lstrip("0") for value in column.dropna().unique()}
+    known = {str(level).lstrip("0") for level in levels}
+    return len(values & known) / max(1, len(values | known))
