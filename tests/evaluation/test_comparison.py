@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.special import expit
 from statsmodels.stats.multitest import multipletests
 
 import xai_utils as xai
@@ -172,3 +173,29 @@ def test_noise_that_wakes_idle_units_keeps_the_masks(method, rng):
 
     settings = {"budget": 30, "background": rng.random((9, 8)), "sigma": 1e-7, "top": 0.5}
     assert_allclose(xai.noise_stability(model, x, method, **settings, baseline="zero").spearman, 1)
+
+
+def test_a_noisy_copy_is_kept_by_how_far_the_model_moves(rng):
+    x, seen = rng.random((5, 8)), []
+
+    def model(rows):
+        seen.append(rows.copy())
+        return planted(rows)
+
+    found = xai.noise_stability(model, x, "random", sigma=0.8, tau=0.1, draws=7)
+    noisy = next(rows for rows in seen if len(rows) >= 35)[:35]
+    before, after = (expit(rows @ WEIGHTS - 3) for rows in (x.repeat(7, 0), noisy))
+    assert_allclose(found["shift"], np.abs(after - before))
+    kept = (np.abs(after - before) <= 0.1) & ((after > 0.5) == (before > 0.5))
+    assert found.kept.tolist() == kept.tolist()
+    assert 0 < kept.sum() < 35
+
+
+def test_compare_takes_what_explain_and_evaluate_take(rng):
+    x = rng.random((6, 8))
+    removal = {"background": rng.random((30, 8)), "references": 3, "output": "logit", "target": 1}
+    scoring = {"top": 0.5, "steps": 2}
+    found = xai.compare(planted, x, ["lime"], budget=100, **removal, **scoring)
+    why = xai.explain(planted, x, "lime", budget=100, **removal)
+    expected = xai.evaluate(planted, x, why, output="logit", **scoring)
+    pd.testing.assert_frame_equal(found.curves["lime"].scores, expected)

@@ -147,3 +147,47 @@ def test_training_repeats_and_leaves_the_global_seed(toy):
 def test_bad_input_names_its_cause(table, change, message):
     with pytest.raises(ValueError, match=message):
         xai.fit_explainer(**{"model": box, "x": table, "k": 2, "steps": 1} | change)
+
+
+def test_snapshots_are_the_explainer_on_its_way(table):
+    found = xai.fit_explainer(box, table, k=2, steps=200, snapshots=2)
+    alone = xai.fit_explainer(box, table, k=2, steps=200)
+    assert [one.settings["steps"] for one in (*found.snapshots, found)] == [0, 100, 200]
+    first, _, last = (xai.explain(box, table, one).values for one in (*found.snapshots, found))
+    np.testing.assert_array_equal(last, xai.explain(box, table, alone).values)
+    assert first[:, [2, 5]].sum(1).mean() == pytest.approx(2 / 8, abs=0.05)  # near uniform
+    assert set(np.argsort(-last.mean(0))[:2]) == {2, 5}
+
+
+def test_an_explainers_two_fidelities_equal_a_loop(table):
+    explainer, x = xai.fit_explainer(box, table, k=2, steps=30), table[:50]
+    found = xai.fidelity(box, x, explainer, draws=3, seed=4)
+    why = xai.explain(box, x, explainer)
+    mean = torch.tensor(table).mean(0)
+
+    def said(masks):
+        with torch.no_grad():
+            return explainer.approximator.network(mean + masks * (torch.tensor(x) - mean)).softmax(
+                1
+            )
+
+    torch.manual_seed(4)
+    log_p = torch.tensor(why.values).log().float()
+    relaxed = [xai.relaxed_mask(log_p, noise, 0.5) for noise in xai.gumbel(3, 50, 2, 8)]
+    for column, scores in [
+        ("approximator_fidelity", sum(map(said, relaxed))),
+        ("rationale_fidelity", said(torch.tensor(xai.ranks(why.values) < 2))),
+    ]:
+        np.testing.assert_array_equal(found[column], scores.argmax(1).numpy() == why.target)
+    assert set(found.approximator_fidelity) == {0, 1}
+
+
+def test_fidelity_takes_the_settings_of_evaluate(table):
+    x, background = table[:40], table[40:45]
+    why = xai.explain(box, x, "occlusion", background=background)
+    keep = (xai.ranks(why.values) < 1)[:, None]
+    for settings, rows in [({}, background), ({"baseline": 3}, np.full((1, 8), 3))]:
+        mixed = np.where(keep, x[:, None], rows)
+        said = box(mixed.reshape(-1, 8)).reshape(40, -1).mean(1) > 0.5
+        found = xai.fidelity(box, x, why, k=1, **settings)
+        np.testing.assert_array_equal(found.rationale_fidelity, said == why.target)
