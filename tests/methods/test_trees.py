@@ -261,6 +261,23 @@ def test_a_tree_of_more_nodes_than_shap_can_number(rng):
     assert_exact(model, x[:5], x[5:10])
 
 
+@pytest.mark.parametrize("columns", [40, 90])
+def test_a_tree_that_asks_about_many_columns_on_one_path(engine, columns):
+    """Each row has one flag, so the tree is a chain. Two flags make a game that is easy by hand."""
+    x = np.eye(columns)
+    y = 3.0 ** (np.arange(columns) / 8)
+    model = DecisionTreeRegressor().fit(x, y)
+    assert model.get_depth() == columns - 1
+    none = np.zeros((1, columns))
+    case = x[:1] + x[-1:]
+    both, first, last, neither = model.predict(np.concatenate([case, x[[0, -1]], none]))
+    expected = np.zeros(columns)
+    expected[0] = (first - neither + both - last) / 2
+    expected[-1] = (last - neither + both - first) / 2
+    found = xai.explain(model, case, "tree_shap", baseline=none)
+    assert_allclose(found.values[0], expected, atol=1e-6 * y.max())
+
+
 def test_columns_go_by_name_in_pandas_and_polars():
     x, score = table()
     model = fitted("lightgbm", "two", x, score)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from xai_utils._support.progress import progress
-from xai_utils.methods.trees.tree import LEAF, Tree
+from xai_utils.methods.trees.tree import LEAF, NotExact, Tree
 
 # Fitted to timings of boosters and forests of 8 to 2,000 leaves a tree. Only ratios matter.
 SHAP_PAIR_SECONDS = 1.7e-8
@@ -21,7 +21,9 @@ SHAP_GROWTH = 0.7  # a pair's walk grows as this power of the leaves
 WOODELF_LEAF_SECONDS = 8e-5
 WOODELF_PATTERN_SECONDS = 1e-7  # the ways past a leaf grow with its depth, and slowly with cases
 SHAP_MOST_NODES = 2**15 - 1  # it numbers the nodes of a tree in 16 bits
+WOODELF_MOST_COLUMNS = 62  # on one path: each takes a bit of a signed 64-bit integer
 SHAP_BATCH_NODES = 2**14  # trees that fit the processor's cache together are walked faster
+SHAP_CALL_PAIRS = 2**15  # in a long call, shap would print a progress bar of its own
 WOODELF_BATCH_NODES = 2**14  # between two reports of progress
 
 
@@ -42,16 +44,20 @@ def shapley_values(trees: list[Tree], numbers: np.ndarray, jobs: list[Job]) -> I
         if tree.left[0] == LEAF:  # a constant
             continue
         woodelf_seconds = len(jobs) * _woodelf_seconds(tree, len(jobs[0].cases))
-        if tree.left_codes or woodelf_seconds < _shap_seconds(tree, pairs):
+        wants_woodelf = tree.left_codes or woodelf_seconds < _shap_seconds(tree, pairs)
+        if wants_woodelf and min(tree.depth, numbers.shape[1]) <= WOODELF_MOST_COLUMNS:
             for_woodelf.append(tree)
+        elif tree.left_codes:
+            raise NotExact(f"a tree with categories is over {WOODELF_MOST_COLUMNS} levels deep")
         else:
             for_shap.extend(tree.pieces(SHAP_MOST_NODES))
 
+    numbers = np.asfortranarray(numbers)  # woodelf reads whole columns
     engines: list[Shap | Woodelf] = []
     engines += [Shap(batch, numbers) for batch in _batches(for_shap, SHAP_BATCH_NODES)]
     engines += [Woodelf(batch, numbers) for batch in _batches(for_woodelf, WOODELF_BATCH_NODES)]
     for job in progress(jobs, "references") if len(jobs) > 1 else jobs:
-        values = np.zeros((len(job.cases), numbers.shape[1]))
+        values = np.zeros((len(job.cases), numbers.shape[1]), order="F")
         for engine in progress(engines, "trees") if len(jobs) == 1 else engines:
             values += engine(job)
         yield values
@@ -107,14 +113,17 @@ class Shap:
 
     def _ranks(self, rows: np.ndarray) -> np.ndarray:
         """A number is at most a threshold exactly if its rank is at most that threshold's."""
-        numbers = self.numbers[rows]
+        numbers = np.ascontiguousarray(self.numbers[rows])
         return np.where(np.isnan(numbers), np.nan, self.thresholds.searchsorted(numbers))
 
     def __call__(self, job: Job) -> np.ndarray:
         # Set here, the references need no new explainer, and shap cannot cut them down to 100.
         self.explainer.data = self._ranks(job.references)
         self.explainer.data_missing = np.isnan(self.explainer.data)
-        return self.explainer.shap_values(self._ranks(job.cases), check_additivity=False)
+        calls = math.ceil(len(job.cases) * len(job.references) / SHAP_CALL_PAIRS)
+        parts = np.array_split(self._ranks(job.cases), min(calls, len(job.cases)))
+        values = [self.explainer.shap_values(part, check_additivity=False) for part in parts]
+        return np.concatenate(values)
 
 
 class Woodelf:
@@ -123,11 +132,11 @@ class Woodelf:
     def __init__(self, trees: list[Tree], numbers: np.ndarray) -> None:
         from xai_utils.methods.trees.woodelf_nodes import as_ensemble  # on first use, as above
 
-        self.numbers = numbers
-        self.ensemble = as_ensemble(trees)
+        self.by_column = numbers.T
+        self.ensemble = as_ensemble(trees, numbers.dtype)
 
     def _frame(self, rows: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(np.asfortranarray(self.numbers[rows]), copy=False)
+        return pd.DataFrame(self.by_column.take(rows, axis=1).T, copy=False)
 
     def __call__(self, job: Job) -> np.ndarray:
         from woodelf import WoodelfExplainer

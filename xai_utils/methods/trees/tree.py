@@ -45,6 +45,17 @@ class Tree:
     def leaves(self) -> int:
         return (len(self) + 1) // 2
 
+    @cached_property
+    def depth(self) -> int:
+        """The most questions on the way to a leaf."""
+        depth = 0
+        level = np.array([0])
+        while not self.is_leaf[level].all():
+            branches = level[~self.is_leaf[level]]
+            level = np.concatenate([self.left[branches], self.right[branches]])
+            depth += 1
+        return depth
+
     def centred_values(self) -> np.ndarray:
         """A constant changes no Shapley value, and both libraries round the leaves to float32."""
         return np.where(self.is_leaf, self.value - self.value[self.is_leaf].mean(), 0)
