@@ -70,7 +70,7 @@ def test_each_class_gets_the_shapley_values_of_its_own_game():
 def test_past_twelve_concepts_subsets_are_sampled_and_still_sum(rng):
     bits = rng.integers(2, size=(400, 14))
     bits[:, :2] = list(product([0, 1], repeat=2)) * 100
-    found = concepts.concept_shap(world(14, pair, bits), np.eye(14), steps=120)
+    found = concepts.concept_shap(world(14, pair, bits), np.eye(14))
     assert len(found.subsets) <= 40 * 14
     np.testing.assert_allclose(found.values, [0.5, 0.5] + [0] * 12, atol=0.03)
     assert found.values.sum() == pytest.approx(found.completeness)
