@@ -24,8 +24,13 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# shapiq needs Python 3.12 or later, so it has an environment of its own.
+SHAPIQ_PYTHON ?= python3.12
 bench: .venv/installed  ## measure us and the peers, into docs/performance.md
 	$(BIN)/pip install --quiet --constraint pins.txt --editable '.[bench]'
+	$(SHAPIQ_PYTHON) -m venv runs/bench/shapiq
+	runs/bench/shapiq/bin/pip install --quiet --requirement benchmarks/shapiq-pins.txt
+	rm -rf runs/bench/kept
 	$(BIN)/python -m benchmarks
 
 lab: .venv/installed

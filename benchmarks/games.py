@@ -1,14 +1,18 @@
-"""The models and units that are measured. The estimator was tuned on the first half only."""
+"""The games with one reference. The estimator was tuned on the first half only."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import xai_utils as xai
+from benchmarks.store import Store
+from xai_utils._support.types import Model
 from xai_utils.games.units import unit_map
 
+CASES = 1000
+# The data, the model, and the side of a unit.
 GAMES = {
     "tuning": [
         ("BreastCancer", "forest", 1),
@@ -33,7 +37,7 @@ GAMES = {
 class Setting:
     name: str
     half: str
-    model: Any
+    model: Model
     x: np.ndarray  # test cases in random order, repeated if there are too few
     units: np.ndarray
     baseline: np.ndarray
@@ -43,23 +47,47 @@ class Setting:
         return int(self.units.max()) + 1
 
     @property
-    def shared(self) -> dict[str, Any]:
-        return {"units": self.units, "baseline": self.baseline}
+    def labels(self) -> dict[str, object]:
+        return {"half": self.half, "game": self.name}
+
+    def explain(self, cases: int, method: str, budget: int, seed: int = 0) -> xai.Explanation:
+        """Of the first cases. `shapley` samples, even where trees could give it exact values."""
+        options = {"trees": False} if method == "shapley" else {}
+        settings = {"units": self.units, "baseline": self.baseline, "budget": budget, "seed": seed}
+        return xai.explain(self.model, self.x[:cases], method, **settings, **options)
 
 
-def setting(half: str, name: str, architecture: str, size: int) -> Setting:
+def all_settings(store: Store) -> Iterator[Setting]:
+    for half, games in GAMES.items():
+        for game in games:
+            found = setting(store, half, *game)
+            print(found.name, flush=True)
+            yield found
+
+
+def setting(store: Store, half: str, name: str, architecture: str, size: int) -> Setting:
     data = xai.load(name)
     if architecture in ("forest", "boosted"):
-        flat = {
-            s: getattr(data, s).reshape(len(getattr(data, s)), -1) for s in ("x_train", "x_test")
-        }
-        data = replace(data, **flat)
-    if architecture == "boosted":
-        model = HistGradientBoostingClassifier(random_state=0).fit(data.x_train, data.y_train)
-    else:
-        model = xai.train(architecture, data)
+        data = as_table(data)
+    model = store.kept(f"{name} {architecture}", lambda: _train(architecture, data))
     shape = data.x_train.shape[1:]
     baseline = np.median(data.x_train, 0) if data.kind == "table" else np.zeros(shape, np.float32)
-    units, x = unit_map(shape, size), np.resize(data.sample_test(1000)[0], (1000, *shape))
+    units = unit_map(shape, size)
+    x = np.resize(data.sample_test(CASES)[0], (CASES, *shape))
     kind = "LSTM" if architecture == "rnn" else architecture
     return Setting(f"{name} {kind}, {units.max() + 1} units", half, model, x, units, baseline)
+
+
+def as_table(data: xai.Dataset) -> xai.Dataset:
+    """With one column for each point of a series."""
+    return replace(
+        data,
+        x_train=data.x_train.reshape(len(data.x_train), -1),
+        x_test=data.x_test.reshape(len(data.x_test), -1),
+    )
+
+
+def _train(architecture: str, data: xai.Dataset) -> Model:
+    if architecture == "boosted":
+        return HistGradientBoostingClassifier(random_state=0).fit(data.x_train, data.y_train)
+    return xai.train(architecture, data)
