@@ -204,3 +204,9 @@ def test_bad_arguments_are_refused(call, message):
 def test_an_additive_game_of_many_units_is_exact_despite_single_precision(rng):
     slopes = rng.normal(size=1500)
     assert_allclose(values(lambda m: m @ slopes, 1500, 6000), slopes, atol=1e-6)
+
+
+def test_idle_units_do_not_make_the_default_budget_a_generous_one(monkeypatch):
+    monkeypatch.setattr("xai_utils.shapley.estimator.THOROUGH", None)
+    v, x = network(100, 0), 1.0 * (np.arange(100) < 20)[None]
+    assert xai.explain(as_model(v), x, **ZERO).evaluations.tolist() == [1000]

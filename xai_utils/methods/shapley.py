@@ -8,7 +8,7 @@ from xai_utils.methods import sampling
 from xai_utils.methods.method import Attribution
 from xai_utils.methods.trees.method import short_cut
 from xai_utils.shapley.batches import play
-from xai_utils.shapley.estimator import estimate
+from xai_utils.shapley.estimator import effort_for, estimate
 from xai_utils.shapley.groups import (
     Group,
     design_columns,
@@ -119,5 +119,6 @@ def _estimate_each(
     values = np.zeros(shape)
     errors = np.zeros(shape)
     for group, games in zip(groups, worth, strict=True):
-        values[group.cells], errors[group.cells] = estimate(group.design, games)
+        effort = effort_for(len(group.design.signs), d=live.shape[2])
+        values[group.cells], errors[group.cells] = estimate(group.design, games, effort)
     return values.reshape(live.shape), errors.reshape(live.shape) ** 2

@@ -79,15 +79,19 @@ def solve(d: int, values: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """
     d = _check_players(d)
     games = _check_values(d, values)
-    return estimate(_checked_design(d, games.shape[1] // 2), games)
+    pairs = games.shape[1] // 2
+    return estimate(_checked_design(d, pairs), games, effort_for(pairs, d))
 
 
-def estimate(design: Design, games: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`solve`, from the values (games, 2 pairs) at `design.masks`."""
-    pairs, d = design.signs.shape
+def effort_for(pairs: int, d: int) -> Effort:
+    """The effort that a budget asks for. d counts idle units too, as the caller did."""
     is_generous = pairs > max(USUAL.prior.centres, THOROUGH_FROM_PAIRS_A_UNIT * d)
-    effort = THOROUGH if is_generous else USUAL
+    return THOROUGH if is_generous else USUAL
 
+
+def estimate(design: Design, games: np.ndarray, effort: Effort) -> tuple[np.ndarray, np.ndarray]:
+    """`solve`, from the values (games, 2 pairs) at `design.masks`."""
+    pairs = len(design.signs)
     paired = torch.tensor(games).view(-1, 2, pairs)
     low = paired.amin((1, 2), keepdim=True)
     spread = paired.amax((1, 2), keepdim=True) - low
