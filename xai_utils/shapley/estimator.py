@@ -37,7 +37,7 @@ class Effort:
 
 
 USUAL = Effort(Prior(centres=256, total_rho=3, share_floor=0.25), readout_pairs=32)
-THOROUGH = Effort(replace(USUAL.prior, centres=1024), readout_pairs=64)
+THOROUGH = Effort(replace(USUAL.prior, centres=512), readout_pairs=64)
 THOROUGH_FROM_PAIRS_A_UNIT = 12  # a budget this large asks for accuracy more than for speed
 
 
