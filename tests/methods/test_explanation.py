@@ -100,3 +100,20 @@ def test_values_that_do_not_add_up_make_no_waterfall(x):
         why[0].plot("waterfall")
     widths = [bar.get_width() for bar in why[0].plot().patches]
     assert_allclose(sorted(widths), sorted(why.values[0]))
+
+
+def test_a_model_from_train_lends_the_names_of_its_data(x, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x.assign(label=np.where(x.b > 0, "stays", "leaves")).to_csv("people.csv", index=False)
+    data = xai.load("people.csv")
+    model = xai.train("forest", data, effort=0.05)
+    why = xai.explain(model, data.x_test, units=data.table.units, target="leaves")
+    assert why.to_shap().feature_names == list(x)
+    assert set(why.target) == {data.class_names.index("leaves")}
+    assert why.plot(target="stays").get_title().endswith("probability of class stays")
+    assert xai.explain(model, data.x_test).to_shap().feature_names == data.feature_names
+    named = pd.DataFrame(data.x_test, columns=data.feature_names)
+    assert xai.explain(model, named).names == data.feature_names
+    for other in (named.iloc[:, ::-1], data.table.test):
+        with pytest.raises(ValueError, match=r"in the order of data\.feature_names"):
+            xai.explain(model, other)

@@ -80,6 +80,7 @@ def own_scores(model, rows):
         margin = model.predict(rows, output_margin=True)
     elif isinstance(model, LGBMClassifier):
         margin = model.predict(rows, raw_score=True)
+        margin = margin / model.n_estimators if model.boosting_type == "rf" else margin
     elif isinstance(model, CatBoostClassifier):
         margin = model.predict(rows, prediction_type="RawFormulaVal")
     elif hasattr(model, "decision_function"):

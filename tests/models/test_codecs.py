@@ -180,6 +180,21 @@ def test_a_function_that_needs_tensors_gets_them_if_x_is_one():
     assert_allclose(found.values, expected.values, atol=1e-6)
 
 
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+def test_a_background_is_not_rounded_to_the_float32_of_x_where_that_matters(form):
+    background = np.array([[1.7e9 + 1, 0.1], [1.7e9 - 1, 0.3]])
+
+    def model(rows):
+        rows = np.asarray(rows, float)
+        return 5.0 * (rows[:, 0] > 1.7e9) + rows[:, 1]
+
+    x = form(np.array([[1.7e9, 1]], np.float32))
+    with pytest.raises(ValueError, match="Pass x as float64"):
+        xai.explain(model, x, background=form(background), output="value")
+    why = xai.explain(model, x, background=form(background[1:] - [1e6, 0]), output="value")
+    assert_allclose(why.values, [[0, 0.7]], atol=1e-6)
+
+
 def by_name(frame):
     a, b, c, d = (frame[name].to_numpy(float) for name in "abcd")
     return expit(a * b - c + np.sin(a * d) * np.maximum(b, c))

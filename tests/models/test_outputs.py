@@ -9,6 +9,7 @@ from networks import Net
 from numpy.testing import assert_allclose
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
@@ -74,6 +75,17 @@ def test_a_boosters_logit_is_its_own_margin(rng):
     model = HistGradientBoostingClassifier(max_iter=3).fit(x, y)
     game = xai.Game(model, x, output="logit", target=2)
     assert_allclose(game.full, model.decision_function(x)[:, 2])
+
+
+def test_lightgbm_as_a_forest_gives_the_log_odds_also_inside_a_search(rng):
+    x = rng.normal(size=(200, 2))
+    forest = lightgbm.LGBMClassifier(
+        boosting_type="rf", n_estimators=7, subsample=0.6, subsample_freq=1, n_jobs=1
+    )
+    search = GridSearchCV(forest, {"verbose": [-1]}, cv=2).fit(x, x[:, 0] > 0)
+    why = xai.explain(search, x[:5], "tree_shap", background=x[:9], target=1)
+    p = search.predict_proba(x[:5])
+    assert_allclose(why.base_values + why.values.sum(1), np.log(p[:, 1] / p[:, 0]), atol=1e-5)
 
 
 def test_a_logistic_regressions_logit_is_not_cut_off_where_its_probability_rounds_to_one():

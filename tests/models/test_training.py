@@ -15,7 +15,7 @@ from torch import nn
 import xai_utils as xai
 from xai_utils.models import forests
 from xai_utils.models.architectures import build
-from xai_utils.models.background import training_cases_of
+from xai_utils.models.background import origin_of
 from xai_utils.models.optimise import descend
 from xai_utils.models.training import RECIPES, alignment
 
@@ -77,8 +77,8 @@ def test_training_cases_are_remembered_but_never_saved(rng, tmp_path, name):
     row = data.x_train[7].tobytes()
     for _ in range(2):  # the second may come from the cache
         model = xai.train(name, data, effort=0.01)
-        assert_array_equal(training_cases_of(model), data.x_train)
-        assert not training_cases_of(model).flags.writeable
+        assert_array_equal(origin_of(model).cases, data.x_train)
+        assert not origin_of(model).cases.flags.writeable
         torch.save(model, tmp_path / "model.pt")
         assert row not in pickle.dumps(model)
     assert not any(row in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())

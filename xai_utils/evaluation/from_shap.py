@@ -1,11 +1,13 @@
 """The values in a `shap.Explanation`, which does not say what class they are for."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from xai_utils._support.types import Cases, OutputName
 from xai_utils.games.game import Game
+from xai_utils.games.setup import origin_behind
 from xai_utils.games.targets import spelling
 from xai_utils.models.frames import are_same_cases, as_pandas
 
@@ -104,7 +106,10 @@ def _explained_class(
         return by_their_sum
     if is_suspect:
         raise ValueError(OTHER_CASES)
-    names = game.model.class_names or list(range(game.classes))
+    origin = origin_behind(game.classifier)
+    names: Sequence[object] = game.model.class_names or range(game.classes)
+    if origin is not None:
+        names = origin.class_names
     for index, name in enumerate(names):  # as `to_shap` says it
         if str(theirs.output_names).endswith(f" of class {spelling(name)}"):
             return index, game.model.complement is not None

@@ -25,6 +25,7 @@ Masks = np.ndarray  # (rows, d) of bool; True keeps a unit
 # Masks of several cases wait until they fill so many batches, or come to so many masks.
 WAITING_BATCHES = 32
 WAITING_MASKS = 2**15
+REAL_ROWS = ("marginal", "donor", "array")  # baselines that are the caller's own numbers
 
 
 class Game:
@@ -137,7 +138,11 @@ class Game:
         baseline = self.setup.baseline
         if isinstance(baseline, Filling):
             return baseline
-        values = self._reference_values().astype(self.x.dtype)
+        values = self._reference_values()
+        if self.setup.baseline_name in REAL_ROWS:
+            rows = values.reshape(-1, *self.x.shape[1:])[: self.batch]
+            self.model.feeder.check_rounding(rows, "the baseline or background")
+        values = values.astype(self.x.dtype)
         if self.model.is_module and np.isnan(values).any():
             raise ValueError("The baseline or background holds NaN, which a network cannot take.")
         has_gaps = bool(np.isnan(values).any() or np.isnan(self.x).any())

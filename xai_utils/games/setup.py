@@ -18,8 +18,8 @@ from xai_utils._support.types import (
 )
 from xai_utils.games.baselines import BASELINES, FILLINGS
 from xai_utils.games.removal import Filling
-from xai_utils.games.targets import Indices, aligned
-from xai_utils.models.background import training_cases_of
+from xai_utils.games.targets import Indices, aligned, by_text
+from xai_utils.models.background import Origin, origin_of
 from xai_utils.models.classifier import Classifier
 
 NO_BASELINE = (
@@ -71,16 +71,18 @@ class Setup:
         A background that is given is used. A model from `train` supplies its own, which is the
         default for a table alone. Series and images otherwise have zero, and a table has nothing.
         """
-        background = self.background
-        if background is None:
-            background = training_cases_of(model.model if isinstance(model, Classifier) else model)
+        origin = origin_behind(model)
+        background, target = self.background, aligned(self.target, x)
+        if origin is not None:
+            background = origin.cases if background is None else background
+            target = by_text(target, origin.class_names)
+            origin.check_columns([str(name) for name in getattr(x, "columns", [])])
         baseline = self.baseline
         if baseline is None:
             baseline = _default_baseline(x, self.background is not None, background is not None)
         if isinstance(baseline, str):
             check_choice("baseline", baseline, [*BASELINES, *FILLINGS])
             baseline = FILLINGS.get(baseline, baseline)
-        target = aligned(self.target, x)
         return replace(self, baseline=baseline, background=background, target=target)
 
     @property
@@ -89,6 +91,10 @@ class Setup:
         if isinstance(self.baseline, Filling):
             return self.baseline.name
         return str(self.baseline) if np.isscalar(self.baseline) else "array"
+
+
+def origin_behind(model: Model) -> Origin | None:
+    return origin_of(model.model if isinstance(model, Classifier) else model)
 
 
 def _default_baseline(x: Cases, was_given_background: bool, has_background: bool) -> str | None:

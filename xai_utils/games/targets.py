@@ -23,6 +23,17 @@ def aligned(target: Target | Indices, x: Cases) -> Target | Indices:
     return target.loc[x.index] if has_each_row_once and x.index.isin(target.index).all() else target
 
 
+def by_text(target: Target | Indices, class_names: list[str]) -> Target | Indices:
+    """Targets that are given as text, among a Dataset's names. Its integers are always indices."""
+    if target is None or isinstance(target, Indices):
+        return target
+    given = np.asarray(target)
+    names = given.ravel().tolist()
+    if not all(name in class_names for name in names):
+        return target
+    return Indices(np.reshape([class_names.index(name) for name in names], given.shape))
+
+
 def target_indices(
     target: Target | Indices, class_names: list[object] | None, shape: tuple[int, ...]
 ) -> np.ndarray:

@@ -25,7 +25,7 @@ from xai_utils._support.types import (
 )
 from xai_utils.games.game import Game
 from xai_utils.games.removal import Filling
-from xai_utils.games.setup import Settings, Setup
+from xai_utils.games.setup import Settings, Setup, origin_behind
 from xai_utils.methods.explanation import Explanation
 from xai_utils.methods.learned.explainer import Explainer
 from xai_utils.methods.method import Attribution, Method
@@ -142,6 +142,10 @@ class Plan:
             output=None,
             returns=why.setup.returns,
         )
+        origin = origin_behind(model)
+        if origin is not None:
+            titles = origin.unit_names(why.units)
+            why = replace(why, unit_titles=titles, class_titles=origin.class_names)
         return replace(why, data=own_copy(x), setup=followed)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from xai_utils._support.types import Target
 from xai_utils.games.setup import Setup
-from xai_utils.games.targets import Indices, spelling, target_indices
+from xai_utils.games.targets import Indices, by_text, spelling, target_indices
 from xai_utils.models.frames import take_cases
 
 if TYPE_CHECKING:
@@ -32,6 +32,9 @@ class Explanation:
     names: list[str] | None = None  # of the units, if they are a DataFrame's columns
     standard_error: np.ndarray | None = None  # (cases, units), from the method "shapley"
     class_names: list[str] | None = None  # the model's own, if it has any
+    # For plots of a model from `train`, which gets arrays: the names in its Dataset.
+    unit_titles: list[str] | None = None
+    class_titles: list[str] | None = None
     classes: int = 0  # how many the model has
     complement: float | None = None  # what the scores of two classes always sum to, if they do
     signed: bool = True  # or the values are sizes, which say nothing of direction
@@ -86,6 +89,7 @@ class Explanation:
     def class_indices(self, target: Target | Indices) -> np.ndarray:
         """For each case, the target's position among the model's outputs."""
         names: list[object] = list(self.class_names or [])
+        target = by_text(target, self.class_titles or [])
         return target_indices(target, names, (len(self), self.classes))
 
     def class_index(self, target: Target) -> int:
@@ -98,7 +102,8 @@ class Explanation:
         """In words, what the values of the class at this index explain."""
         if self.output == "value":
             return "prediction" if self.classes == 1 else f"prediction {index}"
-        name = spelling(self.class_names[index]) if self.class_names else index
+        names = self.class_titles or self.class_names
+        name = spelling(names[index]) if names else index
         return f"{self.output} of class {name}"
 
     def of_class(self, index: int | np.ndarray) -> Self:

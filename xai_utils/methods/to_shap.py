@@ -15,7 +15,7 @@ def to_shap(why: Explanation) -> shap.Explanation:
         why.values.copy(),
         base_values=why.base_values.copy(),
         data=_own_values(why) if _has_columns(why) else None,
-        feature_names=why.names or [f"{noun} {unit}" for unit in range(units)],
+        feature_names=why.names or why.unit_titles or [f"{noun} {unit}" for unit in range(units)],
     )
     if why.is_one_case:
         theirs = theirs[0]

@@ -132,7 +132,8 @@ class BoundModel:
         if returns == "probability" and not in_unit_interval(returned):
             raise ValueError(
                 f"The model returns numbers from {returned.min():.3g} to {returned.max():.3g}, "
-                "which are no probabilities. Divide percentages by 100, or pass returns='logit'."
+                "which are no probabilities. Divide percentages by 100. If they are logits, pass "
+                "xai.Classifier(function, returns='logit')."
             )
         if returns is not None:
             return Link(returns), returned

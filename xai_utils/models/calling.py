@@ -141,7 +141,8 @@ def caller_for(model: object, output: OutputName | None = None) -> Caller:
         for kind in type(last_step).__mro__:
             if kind.__name__ in MARGINS:
                 method, arguments = MARGINS[kind.__name__]
-                return FunctionCaller(partial(getattr(model, method), **arguments), model, "logit")
+                margin = partial(getattr(model, method), **arguments)
+                return FunctionCaller(_as_mean_if_forest(margin, last_step), model, "logit")
     if hasattr(model, "predict_proba"):
         return FunctionCaller(model.predict_proba, model, "probability")
     if is_regressor(model) and hasattr(model, "predict"):
@@ -156,6 +157,17 @@ def caller_for(model: object, output: OutputName | None = None) -> Caller:
         raise ValueError("A classifier's `predict` returns labels: pass the classifier itself.")
     is_proba = name == "predict_proba" and estimator is not None
     return FunctionCaller(model, estimator, "probability" if is_proba else None)
+
+
+def _as_mean_if_forest(
+    margin: Callable[..., np.ndarray], booster: object
+) -> Callable[..., np.ndarray]:
+    """As a random forest, LightGBM predicts by its trees' mean, but its raw score is their sum."""
+    trees = getattr(booster, "booster_", None)
+    if trees is None or trees.params.get("boosting_type") not in ("rf", "random_forest"):
+        return margin
+    rounds = trees.best_iteration or trees.current_iteration()
+    return lambda x: margin(x) / rounds
 
 
 def is_regressor(model: object) -> bool:
@@ -215,7 +227,8 @@ def _how_to_wrap(model: object) -> str:
     if hasattr(model, "predict"):
         call = BOOSTER_CALLS.get(library, "model.predict")
         return (
-            f"This {name} does not say what it predicts. Pass its scikit-learn wrapper, or "
+            f"This {name} does not say what it predicts. Pass its scikit-learn wrapper or, "
+            "for any method but tree_shap, "
             f'xai.Classifier({call}, returns="probability"), or returns="value" for a regression.'
         )
     return (

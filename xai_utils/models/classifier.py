@@ -40,6 +40,7 @@ class Classifier:
         if isinstance(model, Classifier):
             returns = returns or model.returns
             model = model.model
+        model = getattr(model, "best_estimator_", model)  # a search predicts by that alone
         place = resolve_device(device)
         if isinstance(model, nn.Module):
             model = on_device(model, place)

@@ -32,7 +32,7 @@ class Codec(ABC):
 
     @abstractmethod
     def decode(self, rows: np.ndarray, as_floats: np.ndarray | None = None) -> object:
-        """What the model takes. The integer columns in `as_floats` are left as floats."""
+        """What the model takes. The columns in `as_floats` are left in the type of the rows."""
 
     def like_x(self, rows: np.ndarray) -> Cases:
         """Rows as new cases in the form that x had, with floats where integers will not do."""
@@ -42,6 +42,11 @@ class Codec(ABC):
     @abstractmethod
     def integer_columns(self) -> np.ndarray:
         """The positions of the columns of integers or booleans. An array counts as one column."""
+
+    @property
+    @abstractmethod
+    def narrow_columns(self) -> np.ndarray:
+        """Likewise, those of floats with less precision than float64."""
 
     @abstractmethod
     def misfits(self, rows: np.ndarray) -> np.ndarray:
@@ -81,8 +86,16 @@ class ArrayCodec(Codec):
     def integer_columns(self) -> np.ndarray:
         return np.flatnonzero([self.dtype.kind in "biu"])
 
+    @property
+    def narrow_columns(self) -> np.ndarray:
+        return np.flatnonzero([is_narrow(self.dtype)])
+
     def misfits(self, rows: np.ndarray) -> np.ndarray:
         return np.flatnonzero([not fits(rows, self.dtype)])
+
+
+def is_narrow(dtype: np.dtype) -> bool:
+    return dtype in (np.float16, np.float32)
 
 
 def fits(values: np.ndarray, dtype: np.dtype) -> bool:

@@ -96,12 +96,28 @@ class Feeder:
         returned = self._attempt(columns)
         return returned is None or not nearly_equal(returned, expected)
 
-    def _attempt(self, as_floats: np.ndarray) -> Tensor | None:
-        """The output on a few cases, or None if the model refuses, with whatever error."""
+    def check_rounding(self, rows: np.ndarray, name: str) -> None:
+        """Refuse rows that the model would answer otherwise once they have the precision of x."""
+        narrow = NO_COLUMNS if self.is_module else self.codec.narrow_columns
+        numbers = rows[:, narrow] if self.codec.has_column_types else rows
+        if not len(narrow) or np.array_equal(numbers.astype(np.float32), numbers, equal_nan=True):
+            return
+        misfits = self.codec.misfits(rows)
+        rounded = self._attempt(misfits, rows)
+        exact = self._attempt(np.union1d(misfits, narrow), rows)
+        if rounded is not None and exact is not None and not nearly_equal(rounded, exact):
+            raise ValueError(
+                f"x has floats of less precision than {name}, and the model answers otherwise for "
+                f"{name} once that is rounded to them. Pass x as float64."
+            )
+
+    def _attempt(self, as_floats: np.ndarray, rows: np.ndarray | None = None) -> Tensor | None:
+        """The output on some rows, by default a few cases; or None if the model refuses."""
+        rows = self.x[:PROBED_CASES] if rows is None else rows
         try:
             with self.caller.frozen():
-                return self._call_decoded(self.x[:PROBED_CASES].copy(), as_floats)
-        except Exception:
+                return self._call_decoded(rows.copy(), as_floats)
+        except Exception:  # each library has errors of its own
             return None
 
     @cached_property

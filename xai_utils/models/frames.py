@@ -10,7 +10,7 @@ import pandas as pd
 
 from xai_utils._support.checks import check_case_shape, check_no_infinity
 from xai_utils._support.types import Baseline, Cases
-from xai_utils.models.codecs import ArrayCodec, Categories, Codec, as_array, as_floats
+from xai_utils.models.codecs import ArrayCodec, Categories, Codec, as_array, as_floats, is_narrow
 from xai_utils.models.columns import CategoryColumn, NumberColumn, column_like
 from xai_utils.models.fitted import (
     are_placeholders,
@@ -115,6 +115,11 @@ class FrameCodec(Codec):
     def integer_columns(self) -> np.ndarray:
         return np.array(list(self._integers), int)
 
+    @property
+    def narrow_columns(self) -> np.ndarray:
+        narrow = [isinstance(c, NumberColumn) and is_narrow(c.number_type) for c in self.columns]
+        return np.flatnonzero(narrow)
+
     def misfits(self, rows: np.ndarray) -> np.ndarray:
         too_narrow = [j for j, column in self._integers.items() if not column.can_hold(rows[:, j])]
         return np.array(too_narrow, int)
@@ -183,6 +188,10 @@ class NamedArrayCodec(FrameCodec):
     @property
     def integer_columns(self) -> np.ndarray:
         return self.array.integer_columns
+
+    @property
+    def narrow_columns(self) -> np.ndarray:
+        return self.array.narrow_columns
 
     def misfits(self, rows: np.ndarray) -> np.ndarray:
         return self.array.misfits(rows)

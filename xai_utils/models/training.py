@@ -19,7 +19,7 @@ from xai_utils._support.devices import resolve_device
 from xai_utils._support.types import Cases, Device
 from xai_utils.datasets.dataset import Dataset
 from xai_utils.models.architectures import ARCHITECTURES, Network, build
-from xai_utils.models.background import remember_training_cases
+from xai_utils.models.background import remember_origin
 from xai_utils.models.forests import grow_forest
 from xai_utils.models.optimise import BATCH, descend, label_loss, seeded
 from xai_utils.models.weights import redrawn
@@ -126,7 +126,7 @@ def train(
     if not 0 < effort < math.inf:
         raise ValueError(f"effort must be above 0, not {effort!r}.")
     model = _train(architecture, data, seed, epochs, effort, aligned, resolve_device(device))
-    remember_training_cases(model, _background(data.x_train, seed))
+    remember_origin(model, data, _background(data.x_train, seed))
     return model
 
 

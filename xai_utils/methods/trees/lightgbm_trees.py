@@ -20,7 +20,7 @@ def read(model: Estimator, rows: Table, most_leaves: int) -> Ensemble:
     saved = model.booster_.dump_model()  # up to the best iteration, as it predicts
     count = saved["num_tree_per_iteration"]
     scale = 1.0
-    if saved["average_output"] and not hasattr(model, "predict_proba"):  # a raw score is a sum
+    if saved["average_output"]:  # a random forest
         scale = count / len(saved["tree_info"])
 
     zero_is_missing: set[int] = set()
