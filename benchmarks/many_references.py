@@ -15,7 +15,8 @@ from benchmarks.tables import TableGame, all_tables
 from benchmarks.timing import seconds
 from benchmarks.truth import Function, squared_error
 
-SEEDS = (0, 1)
+SEEDS = (0, 1, 2, 3)
+TIMED_SEEDS = SEEDS[:2]  # shap's default budgets are slow
 ROWS_A_UNIT = (4, 8)  # for each reference
 LADDER = (0.75, 1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 12, 16, 24, 32)  # rows a unit that we try
 
@@ -96,8 +97,11 @@ def time_row(game: TableGame, truths: np.ndarray) -> page.Row:
     error_at = cache(partial(our_error, game, truths))
     row = game.labels
     for name, peer in PEERS.items():
-        values, their_seconds = run_peer(peer, game, None, SEEDS[0])
-        their_error = squared_error(values, truths)
+        values, times = zip(
+            *(run_peer(peer, game, None, seed) for seed in TIMED_SEEDS), strict=True
+        )
+        their_error = squared_error(np.array(values), truths)
+        their_seconds = min(times)
         enough = next((rows for rows in LADDER if error_at(rows) <= their_error), None)
         ratio = 0.0
         if enough is not None:

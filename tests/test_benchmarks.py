@@ -50,6 +50,9 @@ def test_the_parts_with_many_references_run(store, monkeypatch):
 
     monkeypatch.setattr(tables, "GAMES", {"tuning": [("Adult", "forest", small_forest)]})
     monkeypatch.setattr(tables, "CASES", 2)
+    monkeypatch.setattr(many_references, "SEEDS", (0,))
+    monkeypatch.setattr(many_references, "TIMED_SEEDS", (0,))
+    monkeypatch.setattr(coverage, "DRAWS", 1)
     monkeypatch.setattr(tables, "BACKGROUND", 120)
     for section in (many_references.error_section, many_references.time_section, coverage.section):
         assert "| tuning | Adult forest, 14 columns |" in section(store)
