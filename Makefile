@@ -36,7 +36,7 @@ bench: .venv/installed  ## measure us and the peers, into docs/performance.md
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks
 
-pins:  ## record the versions now in .venv
+pins: .venv/installed  ## record the versions now in .venv
 	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > pins.txt
 	$(BIN)/pytest -q -m 'not slow' tests/_support/test_installation.py
 
