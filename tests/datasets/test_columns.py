@@ -1,5 +1,8 @@
 """What becomes of a column: numbers, categories, classes, or nothing."""
 
+import csv
+import shlex
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from xai_utils.datasets import numerals
+from xai_utils.datasets.options import spelt
 
 MANY = np.arange(60) ** 2 + 7
 
@@ -40,7 +44,13 @@ def test_grouped_numbers_survive_either_decimal_mark(cents, continental):
         (["-₩5", "3", "(₩2.5)"], [-5, 3, -2.5]),
         (["1 234,5 €", "−2 €", "3-"], [1234.5, -2, -3]),
         (["1'000'000", "2e3", "+.5"], [1e6, 2000, 0.5]),
-        (["12%", "0.5 %"], [0.12, 0.005]),
+        (["12%", "0.5 %", "0"], [0.12, 0.005, 0]),
+        (["$ -", "$ (4.50)", "$2.25"], [0, -4.5, 2.25]),
+        (["- €", "4,50 €"], [0, 4.5]),
+        (["1,5", "2", "3,5", "5"], [1.5, 2, 3.5, 5]),
+        (["1,3", "1,7", "2", "3,3"], [1.3, 1.7, 2, 3.3]),
+        (["120-", "35"], [-120, 35]),
+        (["1.653", "798", "2.5"], [1.653, 798, 2.5]),
         (["1.234.567", "1.200"], [1_234_567, 1200]),
         (["1.125", "2.375"], [1.125, 2.375]),
         ([f"{n} km/h" for n in MANY], MANY),
@@ -54,6 +64,7 @@ def test_spellings_of_numbers(load_columns, cells, values):
     ("cells", "beside", "sep"),
     [
         (["1.500", "820"], ["3"], "\t"),
+        (["1.500", "820"], ["0.5"], ","),
         (["1.500", "2.250"], ["3"], ";"),
         (["1.500", "2.250"], ["0,5"], "\t"),
         (["1,500", "2,250"], ["0.5"], "\t"),
@@ -71,6 +82,7 @@ def test_a_mark_in_doubt_is_settled_by_the_option(load_columns, cells, beside, s
 def test_the_files_other_columns_can_settle_a_mark(load_columns):
     assert feature(load_columns({"v": ["1.500", "820"], "w": ["0,5"]}), "v")[0] == 1500
     assert feature(load_columns({"v": ["1,500", "2,250"], "w": ["0,5"]}), "v")[0] == 1.5
+    assert feature(load_columns({"v": ["1.125", "2"], "w": ["0.5"]}), "v")[0] == 1.125
 
 
 def test_a_column_with_both_marks(load_columns):
@@ -148,10 +160,11 @@ def test_what_is_left_out_is_named(load_columns):
     }
     table = load_columns(columns).table
     assert table.names == ["x", "price_index"]
+    keep = 'To keep one, name it, as in {0}=["{1}"] (--{0} {1}).'.format
     assert table.on_columns == [
-        "Left out, as constant or empty: same.",
-        "Left out, as dates or times: day.",
-        "Left out, as identifiers or free text: user_id, row.",
+        f"Left out, as constant or empty: same. {keep('text', 'same')}",
+        f"Left out, as dates or times: day. {keep('text', 'day')}",
+        f"Left out, as identifiers or free text: user_id, row. {keep('numbers', 'user_id')}",
     ]
     assert "row" in load_columns(columns, numbers=["row"]).table.names
 
@@ -224,3 +237,32 @@ def test_classes_keep_their_unit(load_columns):
 def test_a_mark_among_words(load_columns):
     assert levels(load_columns({"v": ["NA", "EU", ""]})) == ["eu", "missing", "na"]
     assert levels(load_columns({"v": ["NA"] + ["EU"] * 14})) == ["eu", "missing"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["71", "59%"], [0.71, 0.59]),
+        (["1-", "2", "2-"], [-1, 2, -2]),
+        (["1,2", "2", "1,3"], [1.2, 2, 1.3]),
+    ],
+)
+def test_a_spelling_in_doubt_is_settled_either_way(load_columns, cells, values):
+    with pytest.raises(ValueError, match=r"line 2, column 'v'.*--text v.*--numbers v"):
+        load_columns({"v": cells})
+    assert levels(load_columns({"v": cells}, text="v")) == sorted(cells)
+    read = feature(load_columns({"v": cells}, numbers="v"), "v")
+    assert_allclose(read, np.resize(values, 60), rtol=1e-6)
+
+
+def test_only_sure_identifiers_are_left_out(load_columns):
+    rows = np.arange(60)
+    table = load_columns({"year": rows + 1950, "ID_score": MANY, "No.": rows, "id_a": rows}).table
+    assert table.names == ["x", "year", "ID_score"]
+    assert "--ignore year" in table.on_columns[0]
+
+
+@pytest.mark.parametrize("name", ["a, b", 'say "hi"', "[m]", "plain"])
+def test_a_suggested_flag_names_one_column(name):
+    _, value = shlex.split(spelt("ignore", name).partition(" (")[2].removesuffix(")"))
+    assert next(csv.reader([value])) == [name]

@@ -52,6 +52,10 @@ def test_categories_gaps_and_identifiers(frame, tmp_path):
         lambda f: f.to_csv(index=False, sep=" ", na_rep="?"),
         lambda f: f.to_csv(index=False) + "Total,12.5,,\nSource: our own records\n",
         lambda f: f[:30].to_csv(index=False) + f[30:].to_csv(index=False),
+        lambda f: "# by me, outcome, of May\n" + f.to_csv(index=False),
+        lambda f: f.to_csv(sep=" ", index_label=False, na_rep="NA"),
+        lambda f: f.to_csv(index=False).replace("\n", "\n,kg/m2,Where?,Was it?\n", 1),
+        lambda f: f.to_csv(index=False).replace("\n", "\nA,B,C,D\n{a},{b},{c},{d}\n", 1),
         None,
     ],
 )
@@ -141,7 +145,8 @@ def tables(draw):
     columns = {"step": np.arange(rows) ** 2 + 0.25, "label": np.resize(classes, rows)}
     for name in draw(st.lists(st.sampled_from(WORDS), max_size=3, unique=True)):
         cells = draw(st.sampled_from(CELLS))
-        columns[name] = draw(st.lists(cells, min_size=rows, max_size=rows))
+        # A header with two names that are also values of their columns is rightly in doubt.
+        columns[f"{name} 2"] = draw(st.lists(cells, min_size=rows, max_size=rows))
     return pd.DataFrame(columns)[draw(st.permutations(list(columns)))]
 
 
@@ -278,3 +283,96 @@ def test_a_test_file_that_does_not_fit(load_pair):
 def test_a_header_under_a_long_preamble(load_text):
     text = "a remark on it\n" * 80 + "x;label\n" + "1;a\n2;b\n" * 4
     assert load_text(text, header=81).feature_names == ["x"]
+
+
+def sales(towns=("Oslo", "Rome")):
+    """A header, and 12 lines for each town. Their areas sum to 506 and 3818."""
+    lines = [f"{towns[row // 12]},{row * row},{row}.25\n" for row in range(24)]
+    return "town,area,label\n", "".join(lines[:12]), "".join(lines[12:])
+
+
+@pytest.mark.parametrize(
+    ("form", "count"),
+    [
+        ("{}{}{}Total,4324,282\nMin,0,0.25\nMax,529,23.25\n", 3),
+        ("{}{}{}Mean,180.2,11.75\nSD,168.4,7.07\n", 2),
+        ("{}Total,4324,282\n{}{}", 1),
+        ("{}{}Oslo Total,506,69\n{}Rome Total,3818,213\nGrand Total,4324,282\n", 3),
+        ("{}Subtotal,506,5.75\n{}Subtotal,3818,17.75\n{}", 2),
+    ],
+)
+def test_summaries_are_left_out_wherever_they_stand(load_text, form, count):
+    data = load_text(form.format(*sales()))
+    assert whole(data) == whole(load_text("".join(sales())))
+    assert f"Rows of totals or averages, left out: {count} " in data.table.on_rows[1]
+
+
+@pytest.mark.parametrize(
+    ("form", "way_out"),
+    [
+        ("{}{}{},,282\n", "--footer 1"),
+        ("{}{}{}Summe,4324,282\nMittel,180.2,11.75\n", "--footer 2"),
+        ("{}Summe,4324,282\n{}{}", "Delete it"),
+    ],
+)
+def test_sums_under_another_name_are_in_doubt(load_text, form, way_out):
+    with pytest.raises(ValueError, match=f"holds the sums.*{way_out}.*--footer 0"):
+        load_text(form.format(*sales()))
+
+
+@pytest.mark.parametrize("name", ["Max", "SD", "Total Wine", "total loss"])
+def test_cases_that_are_named_like_summaries(load_text, name):
+    header, first, second = sales()
+    case = f"{name},900,3.25\n"
+    for text in (header + first + second + case, header + case + first + second):
+        data = load_text(text)
+        assert len(data.y_train) + len(data.y_test) == 25
+    common = load_text("".join(sales([name, "Rome"])))
+    assert len(common.y_train) + len(common.y_test) == 24
+
+
+def test_a_first_case_with_words_is_no_header(load_text):
+    with pytest.raises(ValueError, match="line 2, column 'p': 'unknown'"):
+        load_text("p,label\nunknown,a\n" + "".join(f"{n * n},{'ab'[n % 2]}\n" for n in range(20)))
+
+
+def test_a_header_may_start_like_a_comment(load_text):
+    assert load_text("# of kids,y\n" + "1,y\n2,n\n" * 4).feature_names == ["# of kids"]
+
+
+def test_merged_cells_hold_for_each_row(frame, tmp_path):
+    table = frame.sort_values("town").set_index(["town", "Order ID"])
+    table.to_excel(tmp_path / "merged.xlsx")
+    table.to_excel(tmp_path / "plain.xlsx", merge_cells=False)
+    merged, plain = (xai.load(tmp_path / f"{name}.xlsx", "Outcome") for name in ("merged", "plain"))
+    assert whole(merged) == whole(plain)
+
+
+def test_formulas_with_no_saved_value(frame, tmp_path):
+    frame.assign(twice=[f"=2*C{row}" for row in range(60)]).to_excel(tmp_path / "a.xlsx")
+    notes = " ".join(xai.load(tmp_path / "a.xlsx", "Outcome").table.on_columns)
+    assert (
+        "formulas with no saved value (open the file in a spreadsheet, and save it): twice" in notes
+    )
+
+
+def test_utf_16_without_its_mark(frame, load_text):
+    raw = frame.to_csv().encode("utf-16-le")
+    with pytest.raises(ValueError, match="--encoding utf-16-le"):
+        load_text(raw, "Outcome")
+    assert "town = genève" in load_text(raw, "Outcome", encoding="utf-16-le").feature_names
+
+
+@pytest.mark.parametrize("names", [("train.csv", "test.csv"), ("g_train.csv", "g_test.csv.gz")])
+def test_a_test_file_that_makes_no_pair_is_named(load_text, tmp_path, names):
+    (tmp_path / names[1]).touch()
+    data = load_text("p,label\n" + "1,a\n2,b\n" * 4, name=names[0])
+    assert data.table.on_rows[1].startswith(f"{names[1]} was not used")
+
+
+def test_test_labels_that_no_training_row_has(load_pair):
+    train = "p,q,label\n" + "1,2,a\n3,4,b\n" * 4
+    with pytest.raises(ValueError, match=r"Set_TEST.csv has labels .*\['a.', 'b.'\]"):
+        load_pair(train, "p,q,label\n1,2,a.\n3,4,b.\n", ".csv")
+    notes = load_pair(train, "p,q,label\n1,2,a\n3,4,c\n", ".csv").table.on_rows
+    assert "Set_TEST.csv has labels that no training row has: ['c']." in notes

@@ -1,5 +1,6 @@
 """A table's file as cells under their header, indexed by file and line."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -123,6 +124,10 @@ def parquet_cells(path: Path, label: str | None) -> Cells:
 def grid_cells(file: str, grids: list[Grid], label: str | None, options: ReadOptions) -> Cells:
     """The cells of the grid whose header names the label."""
     grid, header = _choose(file, grids, label, options.header)
+    notes = list(grid.notes)
+    if _has_row_names(grid, header):
+        header = Row(header.line, ["", *header.cells])
+        notes.append("The header is one name short, so the first column was taken for row names.")
     names = _names(header)
     check_names(file, names)
     label = find_label(file, label, names)
@@ -131,7 +136,7 @@ def grid_cells(file: str, grids: list[Grid], label: str | None, options: ReadOpt
     below = [row for row in rows if row.line > header.line]
     if options.header is None:
         _check_header(file, header, names.index(label), above, below)
-    notes = grid.notes + counted("Lines above the header, left out", [row.line for row in above])
+    notes += counted("Lines above the header, left out", [row.line for row in above])
     if options.footer:
         notes += counted("Last rows left out", [row.line for row in below[-options.footer :]])
         below = below[: -options.footer]
@@ -153,6 +158,8 @@ def _choose(file: str, grids: list[Grid], label: str | None, line: int | None) -
     found = []
     for grid, rows in offers:
         naming = [row for row in rows if wanted & set(map(plain, row.cells))]
+        while len(naming) > 1 and _is_comment(naming[0], naming[1]):
+            naming.pop(0)
         if naming:
             found.append((grid, naming[0]))
     if not found:
@@ -167,6 +174,12 @@ def _choose(file: str, grids: list[Grid], label: str | None, line: int | None) -
     return found[0]
 
 
+def _is_comment(row: Row, later: Row) -> bool:
+    """A header may start with # too, so the later row must be able to take its place."""
+    could_be_header = later.cells != row.cells and not any(map(is_numeral, later.cells))
+    return could_be_header and re.match(r"#.", row.cells[0]) is not None
+
+
 def _possible_headers(grid: Grid, line: int | None) -> list[Row]:
     if not grid.top:
         return []
@@ -177,6 +190,17 @@ def _possible_headers(grid: Grid, line: int | None) -> list[Row]:
         return [row for row in grid.read_all() if row.line == line]
     least = max(2, max(len(row.filled) for row in grid.top) / 2)
     return [row for row in grid.top if len(row.filled) >= least]
+
+
+def _has_row_names(grid: Grid, header: Row) -> bool:
+    """Whether each row starts with a name or number of its own, with no heading, as R writes."""
+    rows = [row.cells for row in grid.top if row.line > header.line]
+    if grid.sheet or {len(cells) for cells in rows} != {len(header.cells) + 1}:
+        return False
+    firsts = {cells[0] for cells in rows}
+    are_names = grid.separator in (" ", "\t") and not any(map(is_numeral, firsts))
+    identify = len(firsts) == len(rows) and (are_names or all(map(str.isdigit, firsts)))
+    return identify and any(cells[-1].strip() for cells in rows)
 
 
 def _names(header: Row) -> list[str]:
@@ -241,8 +265,8 @@ def _under(
         raise ValueError(f"{grid.file} has a header, but no rows under it.")
     frame = pd.DataFrame(list(kept.values()), file_index(grid.file, list(kept)), names, dtype="str")
     frame = frame.apply(lambda column: column.str.strip())
-    has_break = frame.apply(lambda column: column.str.contains("\n", regex=False)).any(axis=1)
+    with_break = [line for line, cells in kept.items() if "\n" in "".join(cells)]
     notes = counted("Repeats of the header, left out", repeats)
     notes += counted("Lines of one cell, left out as remarks", remarks)
-    notes += counted("Rows with a line break in a cell", frame.index[has_break].get_level_values(1))
+    notes += counted("Rows with a line break in a cell", with_break)
     return frame, notes

@@ -39,8 +39,15 @@ SHORT_DATE = re.compile(
     rf"|{MONTH}[-/., ]*\d",
     re.IGNORECASE,
 )
-ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_])|[a-z]I[dD]$")
-INDEX_NAME = re.compile(r"index$|unnamed: ", re.IGNORECASE)
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^unnamed: )|[a-z]I[dD]$")
+# These name an identifier only over numbers that count the rows.
+COUNTER_NAME = re.compile(
+    r"(?i)(^|[\W_])(id|idx|index|row\w*|no|nr|number|serial|record|case|obs|key)([\W_]|$)|id$|^#$"
+)
+WHOLE = r"-?(?:0|[1-9]\d{0,14})"
+POINTED = r"-?\d+(?:\.\d+)?(?:e[+-]?\d+)?"
+PROVES_POINT = r"^-?0\.|\.(?:\d\d?|\d{4,})$"
+CHOICES = r"^([1-9]\d?)(?:,([1-9]\d?))?$"
 
 
 @dataclass(frozen=True)
@@ -69,13 +76,25 @@ def read_columns(cells: Cells, options: ReadOptions) -> dict[str, Column]:
             texts[name] = without_blanks(as_text(values), options)
 
     numeric = {}
+    proven = set()
     for name, text in texts.items():
+        is_declared = name in (options.numbers or [])
+        known = text.dropna()
+        has_point = known.str.contains(PROVES_POINT).any()
+        if len(known) and known.str.fullmatch(POINTED if has_point else WHOLE).all():
+            # The usual column: as the steps below would read it, but sooner.
+            if has_point and not is_declared and name != cells.label:
+                _check_trailing_zeros(known, known)
+            numbers = _checked(pd.to_numeric(text), text, options)
+            columns[name] = Column(numbers, text.mask(numbers.isna()), numbers)
+            proven |= {"."} if has_point else set()
+            continue
         numerals = numeral.find_numerals(text)
-        if name in (options.numbers or []) or _are_numbers(numerals, name == cells.label):
+        if is_declared or _are_numbers(numerals, name == cells.label, options.decimal):
             numeric[name] = numerals
+            proven |= numerals.proven_marks
         else:
             columns[name] = _text_column(numerals, in_sheet=cells.separator is None)
-    proven = {mark for numerals in numeric.values() for mark in numerals.proven_marks}
     for name, numerals in numeric.items():
         mark = numeral.choose_mark(numerals, options.decimal, proven, cells.separator)
         columns[name] = _number_column(numerals, mark, options)
@@ -111,7 +130,7 @@ def _as_pandas_reads(text: pd.Series, dtype: str | None = None) -> pd.Series:
     return read[0].take(codes).set_axis(text.index).rename(text.name)
 
 
-def _are_numbers(numerals: Numerals, is_label: bool) -> bool:
+def _are_numbers(numerals: Numerals, is_label: bool, decimal: str | None) -> bool:
     """Whether the column surely holds numbers. It is an error if it may."""
     cells = numerals.cells
     name = str(cells.name)
@@ -123,7 +142,8 @@ def _are_numbers(numerals: Numerals, is_label: bool) -> bool:
         if _are_codes(cells, len(found)):
             return False
         if not is_label:
-            _check_trailing_zeros(numerals)
+            _check_trailing_zeros(cells, numerals.digits)
+        _check_spelling(numerals, decimal)
         return True
     mostly = len(found) >= MOSTLY * (len(found) + len(words))
     other_unit = numerals.units[numerals.words] != ""
@@ -154,21 +174,41 @@ def _are_codes(cells: pd.Series, count: int) -> bool:
     return has_gaps or pd.to_numeric(whole).dtype.kind not in "iu"
 
 
-def _check_trailing_zeros(numerals: Numerals) -> None:
+def _refuse_doubt(cells: pd.Series, doubtful: pd.Series, why: str, as_numbers: str) -> None:
+    if doubtful.any():
+        name = str(cells.name)
+        raise cell_error(
+            cells,
+            doubtful,
+            f"{why}. Pass {spelt('text', name)} if the column holds categories, or "
+            f"{spelt('numbers', name)} if {as_numbers}.",
+        )
+
+
+def _check_trailing_zeros(cells: pd.Series, digits: pd.Series) -> None:
     """Stop if 250.1 and 250.10 are both common: as diagnoses they are two."""
-    if not numerals.digits.str.contains(r"\.\d*[1-9]0+$").any():
+    if not digits.str.contains(r"\.\d*[1-9]0+$").any() or digits.is_unique:
         return
-    counts = numerals.digits[numerals.digits.str.fullmatch(r"\d+\.\d*[1-9]0*")].value_counts()
+    counts = digits[digits.str.fullmatch(r"\d+\.\d*[1-9]0*")].value_counts()
     meaning = counts.index.to_series().str.rstrip("0")
     repeated = counts[rivals(counts, meaning)].loc[lambda count: count > FEW_SLIPS]
-    if len(repeated):
-        name = str(numerals.cells.name)
-        raise cell_error(
-            numerals.cells,
-            numerals.digits == repeated.index[0],
-            f"is often written with other trailing zeros too. Pass {spelt('text', name)} if "
-            f"those are different codes, or {spelt('numbers', name)} if they are one number.",
-        )
+    why = "is often written with other trailing zeros too"
+    _refuse_doubt(cells, digits.isin(repeated.index), why, "those are one number")
+
+
+def _check_spelling(numerals: Numerals, decimal: str | None) -> None:
+    """Stop at 71 beside 59%, at grades such as 2-, and at lists of choices such as 1,3."""
+    why = "lacks the % that other cells have: write it in all or none"
+    _refuse_doubt(numerals.cells, numerals.lacks_percent, why, "all are percentages")
+    cells = numerals.cells[numerals.digits.notna()]
+    if cells.nunique() <= FEW_LEVELS and cells.str.fullmatch(r"\d\d?-?").all():
+        _refuse_doubt(cells, cells.str.endswith("-"), "may be a grade", "it is negative")
+    if decimal is None and cells.str.fullmatch(CHOICES).all() and cells.duplicated().mean() > 0.5:
+        choices = cells.str.extract(CHOICES).astype(float)
+        first, second = choices[0], choices[1]
+        from_one_list = second.nunique() > 1 and second.max() <= first.max() + 1
+        if from_one_list and (first != second).all():
+            _refuse_doubt(cells, second.notna(), "may be a list", "the comma marks decimals")
 
 
 def _text_column(numerals: Numerals, in_sheet: bool) -> Column:
@@ -222,6 +262,8 @@ def why_useless(name: str, column: Column) -> str | None:
     if column.numbers is not None:
         return "identifiers or free text" if _numbers_identify(name, values, distinct) else None
     sample = known.head(DATES_SAMPLED)
+    if distinct > FEW_LEVELS and sample.str.startswith("=").all():
+        return "formulas with no saved value (open the file in a spreadsheet, and save it)"
     dates = sample.map(DATE.match).notna()
     if distinct > FEW_LEVELS:
         dates |= sample.map(SHORT_DATE.match).notna()
@@ -232,14 +274,19 @@ def why_useless(name: str, column: Column) -> str | None:
     return None
 
 
+def counts_rows(numbers: pd.Series) -> bool:
+    """Whether the numbers rise by one from row to row, as identifiers do, but also years."""
+    steps = np.diff(numbers.to_numpy(float))
+    return len(numbers) > FEW_LEVELS and (steps == 1).mean() > NEARLY_ALL and numbers.is_unique
+
+
 def _numbers_identify(name: str, values: pd.Series, distinct: int) -> bool:
-    """Whether whole numbers count the rows, or bear the name of an identifier."""
-    if (values.dropna() % 1 != 0).any():
-        return False
+    """Whether whole numbers bear the name of an identifier, and behave like one."""
     all_differ = distinct == len(values)
-    if all_differ and (INDEX_NAME.match(name) or ID_NAME.search(name)):
-        return True
-    if distinct <= FEW_LEVELS:
+    if ID_NAME.search(name):
+        identify = all_differ or distinct > FEW_LEVELS
+    elif COUNTER_NAME.search(name):
+        identify = counts_rows(values) or (all_differ and name.lower() == "index")
+    else:
         return False
-    counts_rows = all_differ and (values.diff().iloc[1:] == 1).mean() > NEARLY_ALL
-    return bool(counts_rows or ID_NAME.search(name) or name.startswith("Unnamed: "))
+    return identify and not (values.dropna() % 1 != 0).any()

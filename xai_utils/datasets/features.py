@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from xai_utils._support.checks import MAX_BYTES
-from xai_utils.datasets.columns import Column, why_useless
+from xai_utils.datasets.columns import Column, counts_rows, why_useless
 from xai_utils.datasets.marks import COMMON_SHARE, MISSING, ONLY_MISSING, is_mark, plain
 from xai_utils.datasets.options import ReadOptions, spelt
 from xai_utils.datasets.spellings import merge_spellings
@@ -44,6 +44,7 @@ def encode_columns(
 ) -> Features:
     blocks = {}
     treated = defaultdict(list)  # for each treatment, its columns
+    advice: dict[str, str] = {}  # for some treatments, the option that undoes them
     asked_for = [*(options.text or []), *(options.numbers or [])]
     for name, column in columns.items():
         if name in (options.ignore or []):
@@ -51,23 +52,29 @@ def encode_columns(
             continue
         reason = None if name in asked_for else why_useless(name, column)
         if reason is not None:
-            treated[f"Left out, as {reason}"].append(name)
+            how = f"Left out, as {reason}"
+            treated[how].append(name)
+            option = spelt("text" if column.numbers is None else "numbers", name)
+            advice.setdefault(how, f" To keep one, name it, as in {option}.")
             continue
         if column.numbers is None:
             blocks[name] = _categories(name, column, training, options.letter_case)
         else:
             blocks[name] = _measurement(column.numbers, training)
+            if name not in asked_for and counts_rows(column.numbers):
+                how = "Kept, though they count the rows as an identifier would"
+                treated[how].append(name)
+                advice.setdefault(how, f" To leave one out, pass {spelt('ignore', name)}.")
         for remark in column.remarks:
             treated[remark].append(name)
         for treatment, detail in blocks[name].treatments.items():
             treated[treatment].append(f"{name} ({detail})" if detail else name)
 
-    notes = [f"{how}: {', '.join(names)}." for how, names in sorted(treated.items())]
+    notes = [
+        f"{how}: {', '.join(names)}.{advice.get(how, '')}" for how, names in sorted(treated.items())
+    ]
     if not blocks:
-        raise ValueError(
-            f"{file} has no column to learn from, beside the label. {' '.join(notes)} "
-            f"To keep one, pass {spelt('text', 'NAME')} or {spelt('numbers', 'NAME')}."
-        )
+        raise ValueError(f"{file} has no column to learn from, beside the label. {' '.join(notes)}")
     x, feature_names = _side_by_side(file, blocks, len(training))
     units = np.repeat(np.arange(len(blocks)), [block.width for block in blocks.values()])
     return Features(x, feature_names, list(blocks), units, notes)

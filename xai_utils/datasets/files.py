@@ -48,6 +48,16 @@ def halves(path: Path) -> list[Path]:
     return [beside.get(name.lower(), path.with_name(name)) for name in names]
 
 
+def unused_tests(path: Path) -> list[str]:
+    """A note on each file that is named like this one, but with test in place of train."""
+    wanted = stem(path).lower().replace("train", "test")
+    return [
+        f"{file.name} was not used: a pair is NAME_train and NAME_test, with the same ending."
+        for file in sorted(path.parent.iterdir())
+        if stem(file).lower() == wanted != stem(path).lower() and file.is_file()
+    ]
+
+
 def check_zip_size(path: Path, most: int) -> None:
     with zipfile.ZipFile(path) as archive:
         check_size(path.name, sum(member.file_size for member in archive.infolist()), most)
@@ -65,6 +75,9 @@ def read_text(path: Path, encoding: str | None, most: int) -> tuple[str, str]:
         raw, threshold=math.inf, cp_isolation=ENCODINGS, preemptive_behaviour=False
     )
     match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+    if match is not None and match.encoding == "cp1252" and b"\0" in raw:
+        option = spelt("encoding", "utf-16-le")
+        raise ValueError(f"{path.name} may be UTF-16 without its opening mark: try {option}.")
     if match is None:
         raise ValueError(
             f"{path.name} is not Unicode or Western European text. Save it as UTF-8, or name its "

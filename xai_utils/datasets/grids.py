@@ -1,6 +1,7 @@
 """The rows of a text file or a workbook, before any of them is given a meaning."""
 
 import csv
+import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from xai_utils.datasets.numerals import could_be_thousands
 from xai_utils.datasets.options import ReadOptions, spelt
 
 SEPARATORS = "\t;|, "  # those that are least often a part of a value come first
+MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 TOP_ROWS = 60  # the separator and the header are sought in so many
 
 
@@ -138,8 +140,21 @@ def _sheet_values(path: Path) -> dict[str, list[list[object]]]:
                     for column, cell in enumerate(saved_row):
                         if cell.value is not None or cell.data_type != "n":
                             row[column] = cell.value
+            with sheet._get_source() as source:  # a read-only sheet does not list its merges
+                _fill_merged(rows, MERGED.findall(source.read()))
             sheets[sheet.title] = rows
     return sheets
+
+
+def _fill_merged(rows: list[list[object]], ranges: list[bytes]) -> None:
+    """A merged cell holds for each of its rows. Not for each column: titles are merged so."""
+    from openpyxl.utils import range_boundaries
+
+    for cells in ranges:
+        column, first, _, last = range_boundaries(cells.decode())
+        for row in rows[first:last]:
+            row += [None] * (column - len(row))
+            row[column - 1 : column] = rows[first - 1][column - 1 : column] or [None]
 
 
 def _may_be_formula(value: object) -> bool:

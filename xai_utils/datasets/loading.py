@@ -127,7 +127,9 @@ def _load_table(path: Path, label: str | None, options: ReadOptions) -> Dataset:
         raise ValueError(f"{path.name} is a table: images and channels need an .npz file.")
     train_path, test_path = files.halves(path)
     if not (files.is_half(path) and train_path.is_file() and test_path.is_file()):
-        return table_dataset(files.stem(path), _read_cells(path, label, options), None, options)
+        cells = _read_cells(path, label, options)
+        cells = replace(cells, notes=cells.notes + files.unused_tests(path))
+        return table_dataset(files.stem(path), cells, None, options)
     try:
         train = _read_cells(train_path, label, options)
     except NoLabelError as error:

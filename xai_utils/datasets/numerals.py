@@ -21,6 +21,7 @@ CURRENCY = rf"[A-Z]{{0,2}}[{SIGNS}]|USD|EUR|GBP|CHF|INR"
 UNIT = r"[^\d .,+-]\D{0,9}"
 # Its groups: a sign, a currency, a sign, the digits, a unit.
 AMOUNT = rf"^([+-]?)({CURRENCY}|) ?([+-]?)([\d.,]*\d\.?{EXPONENT}|{INFINITY}) ?({UNIT}|)$"
+ACCOUNTING_ZERO = rf"^(?:({CURRENCY}) ?-|- ?({CURRENCY}))$"
 MANY_NUMBERS = 10  # different ones; a column with fewer may be categories, as "3" and "4 or more"
 FEW_UNITS = 3  # with more, the letters are a part of a code, as in the seats 12A to 12F
 
@@ -66,6 +67,11 @@ class Numerals:
     def proven_marks(self) -> set[str]:
         return {mark for mark in OTHER_MARK if self.proof(mark).any()}
 
+    @property
+    def lacks_percent(self) -> pd.Series:
+        """The bare numbers among percentages. A 0 is the same either way."""
+        return (self.unit == "%") & (self.units == "") & self.digits.str.contains("[1-9]")
+
     @cached_property
     def unit(self) -> str:
         """The unit that the numbers carry, or ""."""
@@ -93,7 +99,8 @@ def _with_sign_in_front(cells: pd.Series) -> pd.Series:
     """Also without spaces or apostrophes between thousands."""
     cells = cells.str.replace("−", "-").str.replace(f"[{SPACES}]+", " ", regex=True)
     cells = cells.str.replace(r"[ '’](\d{3})\b", r"\1", regex=True)
-    cells = cells.str.replace(r"^\((.+)\)$", r"-\1", regex=True)
+    cells = cells.str.replace(ACCOUNTING_ZERO, r"\1\2 0", regex=True)
+    cells = cells.str.replace(rf"^({CURRENCY}|) ?\((.+)\)$", r"-\1\2", regex=True)
     return cells.str.replace(r"^(.+)-$", r"-\1", regex=True)
 
 
@@ -128,7 +135,8 @@ def choose_mark(
     # Grouped whole numbers often stand beside shorter ones, such as 950, or are money.
     is_money = re.fullmatch(CURRENCY, numerals.unit) is not None
     looks_grouped = is_money or (numerals.digits.notna() & ~marked).any()
-    if elsewhere == {seen}:
+    # A 798 among numbers such as 1.653 is in doubt whatever the other columns prove.
+    if elsewhere == {seen} and not numerals.digits.str.fullmatch(r"-?\d{3}").any():
         return seen
     if elsewhere == {OTHER_MARK[seen]} and looks_grouped:
         return OTHER_MARK[seen]
@@ -154,6 +162,4 @@ def to_numbers(numerals: Numerals, mark: str) -> pd.Series:
     values = pd.to_numeric(with_points(numerals, mark))
     if values.dtype.kind not in "iuf":  # integers of more than 64 bits
         values = values.astype(float)
-    if numerals.unit == "%":
-        return values.astype(float).mask(numerals.units == "%", values / 100)
-    return values
+    return values / 100 if numerals.unit == "%" else values

@@ -1,5 +1,7 @@
 """The options that settle what a file leaves in doubt."""
 
+import json
+import re
 import shlex
 from dataclasses import dataclass, field, fields
 from typing import Self, TypeAlias
@@ -95,8 +97,10 @@ def _checked(name: str, value: str | int | list[str]) -> Option:
 
 def spelt(name: str, value: str | int) -> str:
     """An option as Python and as the command line take it, for a message."""
-    python = f'"{value}"' if isinstance(value, str) else str(value)
+    python = json.dumps(value, ensure_ascii=False)
     if name in LISTS:
         python = f"[{python}]"
+        if re.search(r'^\[|[,"]', str(value)):  # the command line takes a list as a row of a CSV
+            value = '"' + str(value).replace('"', '""') + '"'
     flag = name.replace("_", "-")
     return f"{name}={python} (--{flag} {shlex.quote(str(value))})"

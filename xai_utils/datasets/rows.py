@@ -1,13 +1,11 @@
 """Which rows of a table are cases: not its totals, nor those without a label."""
 
-import re
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from xai_utils.datasets.cells import Cells, counted
-from xai_utils.datasets.columns import Column
+from xai_utils.datasets.grids import TOP_ROWS
 from xai_utils.datasets.marks import (
     ALSO_WORDS,
     COMMON_SHARE,
@@ -15,16 +13,14 @@ from xai_utils.datasets.marks import (
     as_text,
     cell_error,
     is_mark,
-    place,
     without_blanks,
 )
-from xai_utils.datasets.numerals import find_numerals
+from xai_utils.datasets.numerals import find_numerals, is_numeral
 from xai_utils.datasets.options import ReadOptions, spelt
 from xai_utils.datasets.spellings import BOOLEANS
+from xai_utils.datasets.summaries import last_summaries, totals
 
-SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|average|avg|mean|median):?", re.IGNORECASE)
-ROWS_FOR_A_SUMMARY = 10  # with fewer, a case may be the mean of the others by chance
-ROUNDING = 0.01  # of a column's standard deviation
+MORE_HEADER_ROWS = 3  # at most so many rows of units or questions stand under the names
 
 
 def keep_cases(cells: Cells, options: ReadOptions) -> Cells:
@@ -34,12 +30,16 @@ def keep_cases(cells: Cells, options: ReadOptions) -> Cells:
     if cells.typed and options.footer:
         notes.append(f"Last rows left out: {options.footer}.")
         frame = frame.iloc[: -options.footer]
-    if not cells.typed and options.footer is None:
-        end = len(frame)
-        while end > 1 and _is_summary(frame.iloc[:end], cells.label):
-            end -= 1
-        notes += counted("Rows of totals or averages, left out", _lines(frame.iloc[end:]))
-        frame = frame.iloc[:end]
+    if not cells.typed:
+        headers = _more_headers(frame)
+        notes += counted("Further rows of the header, left out", _lines(frame.iloc[:headers]))
+        frame = frame.iloc[headers:]
+    if not cells.typed and options.footer != 0:
+        cases = frame if options.footer else frame[~last_summaries(frame, cells.label)]
+        cases = cases[~totals(cases, options.decimal)]
+        left_out = sorted(set(_lines(frame)) - set(_lines(cases)))
+        notes += counted("Rows of totals or averages, left out", left_out)
+        frame = cases
 
     labels = without_blanks(as_text(frame[cells.label]), options)
     unlabelled = labels.isna()
@@ -57,42 +57,24 @@ def _lines(frame: pd.DataFrame) -> list[int]:
     return list(frame.index.get_level_values(1))
 
 
-def _footer_error(frame: pd.DataFrame, why: str) -> ValueError:
-    return ValueError(
-        f"{place(frame.index, -1)}: {why}. Pass {spelt('footer', 1)} to leave the last row out, "
-        f"or {spelt('footer', 0)} if it is a case."
-    )
+def _more_headers(frame: pd.DataFrame) -> int:
+    """How many first rows have no number, a word over a column of numbers, and no case's value."""
+    below = frame.iloc[MORE_HEADER_ROWS:TOP_ROWS]
+    for position in range(min(MORE_HEADER_ROWS, len(below))):
+        words = frame.iloc[position].loc[lambda row: ~is_mark(row)]
+        if words.map(is_numeral).any():
+            return position
+        if (frame.iloc[MORE_HEADER_ROWS:][words.index] == words).any(axis=None):
+            return position
+        numeric = [name for name in words.index if _only_numbers(below[name])]
+        if not numeric or words[numeric].str.match(r"\W*\d").any():
+            return position
+    return min(MORE_HEADER_ROWS, len(below))
 
 
-def _is_summary(frame: pd.DataFrame, label: str) -> bool:
-    """Whether the last row starts with a word such as Total, which no other row has there."""
-    last = frame.iloc[-1]
-    filled = last[last != ""]
-    if filled.empty or not SUMMARY.fullmatch(filled.iloc[0]):
-        return False
-    above = frame.iloc[:-1]
-    if (above[filled.index[0]] == filled.iloc[0]).any():
-        return False
-    if last[label] != "" and (above[label] == last[label]).any():
-        raise _footer_error(frame, f"the row {filled.iloc[0]!r} has a label like any other")
-    return True
-
-
-def check_last_row(columns: dict[str, Column]) -> None:
-    """Stop if the last row holds the sums or the means of those above, whatever it is called."""
-    numeric = {name: c.numbers for name, c in columns.items() if c.numbers is not None}
-    numbers = pd.DataFrame(numeric, dtype=float)
-    if len(numbers) <= ROWS_FOR_A_SUMMARY:
-        return
-    above = numbers.iloc[:-1]
-    spread = above.std()
-    last = numbers.iloc[-1][spread > 0].dropna()
-    if len(last) < 2 or not last.any():
-        return
-    for word, summary in (("sums", above.sum()), ("means", above.mean())):
-        distance = (last - summary[last.index]).abs()
-        if np.all(distance <= ROUNDING * spread[last.index]):
-            raise _footer_error(numbers, f"the row holds the {word} of the rows above it")
+def _only_numbers(cells: pd.Series) -> bool:
+    numerals = find_numerals(cells)
+    return numerals.digits.notna().any() and not numerals.words.any()
 
 
 def _marks_no_label(labels: pd.Series) -> pd.Series:
@@ -103,7 +85,7 @@ def _marks_no_label(labels: pd.Series) -> pd.Series:
     others = labels[~marked]
     if others.nunique() > 1:
         are_booleans = others.str.lower().isin(BOOLEANS).all()
-        if are_booleans or not find_numerals(others).words.any():
+        if are_booleans or _only_numbers(others):
             return marked
     missing = labels.isna()
     for mark, count in labels[marked].value_counts().items():

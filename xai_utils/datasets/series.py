@@ -156,6 +156,8 @@ def read_ucr(grid: Grid, options: ReadOptions) -> Series:
             f"is not a number. If it is a gap, pass {option}; if the file is a table, pass "
             f"{spelt('kind', 'table')}.",
         )
+    if numerals.lacks_percent.any():
+        raise cell_error(cells, numerals.lacks_percent, "lacks the % that other values have.")
     mark = numeral.choose_mark(numerals, options.decimal, set(), grid.separator)
     values = numeral.to_numbers(numerals, mark).to_numpy(np.float32)
     if np.isinf(values).any():

@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from xai_utils.datasets.cells import Cells, find_column
+from xai_utils.datasets.cells import NAMES_SHOWN, Cells, find_column
 from xai_utils.datasets.columns import Column, read_columns
 from xai_utils.datasets.dataset import Dataset, Table
 from xai_utils.datasets.features import encode_columns
 from xai_utils.datasets.labels import encode_classes, find_task
 from xai_utils.datasets.marks import plain
 from xai_utils.datasets.options import ReadOptions, spelt
-from xai_utils.datasets.rows import check_last_row, keep_cases, marks_kept
+from xai_utils.datasets.rows import keep_cases, marks_kept
 from xai_utils.datasets.spellings import merge_spellings
+from xai_utils.datasets.summaries import check_ends
 
 TEST_SHARE = 0.25
 SPLIT_SEED = 0
@@ -26,7 +27,7 @@ def table_dataset(name: str, train: Cells, test: Cells | None, options: ReadOpti
     cells = train if test is None else _joined(train, keep_cases(test, options))
     columns = read_columns(cells, options)
     if not cells.typed and options.footer is None:
-        check_last_row(columns)
+        check_ends(columns)
     y, class_names, label_notes = _labels(name, columns.pop(cells.label), options)
 
     if test is None:
@@ -34,6 +35,7 @@ def table_dataset(name: str, train: Cells, test: Cells | None, options: ReadOpti
     else:
         in_test = np.arange(len(y)) >= len(train.frame)
         split_note = f"The test cases are the rows of {test.frame.index[0][0]}."
+        label_notes += _unseen(test.frame.index[0][0], y, in_test, class_names)
     features = encode_columns(name, columns, ~in_test, options)
     x = features.x
     own = pd.DataFrame({column_name: column.own for column_name, column in columns.items()})
@@ -123,6 +125,18 @@ def _labels(
     if not column.declared:
         notes += marks_kept(class_names)
     return y, class_names, notes
+
+
+def _unseen(file: str, y: np.ndarray, in_test: np.ndarray, class_names: list[str]) -> list[str]:
+    """A note on the test file's own classes. It is an error if it has no others."""
+    unseen = np.setdiff1d(y[in_test], y[~in_test])
+    if not class_names or len(unseen) == 0:
+        return []
+    names = [class_names[k] for k in unseen[:NAMES_SHOWN]]
+    note = f"{file} has labels that no training row has: {names}."
+    if np.isin(y[in_test], unseen).all():
+        raise ValueError(f"{note} Spell the labels of both files alike.")
+    return [note]
 
 
 def _held_out(file: str, y: np.ndarray, stratified: bool) -> tuple[np.ndarray, str]:
