@@ -87,11 +87,8 @@ def _advice(subject: Subject, ranking: Comparison, standings: list[Standing]) ->
         return "No method can be recommended.", "None was shown to beat a random order."
     steady = [name for name in leaders if all(name in found.leaders for found in standings)]
     candidates = steady or leaders
-    best = (
-        ranking.cost.set_index("method")["model_rows"][candidates]
-        .sort_values(kind="stable")
-        .index[0]
-    )
+    model_rows = ranking.cost.set_index("method")["model_rows"]
+    best = model_rows[candidates].sort_values(kind="stable").index[0]  # an unknown cost comes last
 
     effect = "lowers the model's confidence"
     if subject.data.task == "regression":

@@ -42,10 +42,7 @@ class BoundModel:
     ) -> None:
         self.caller = caller
         self.is_module = caller.module is not None
-        # What an estimator returns is sure. Of a function or module, the owner's word counts.
-        returns = declared or caller.returns if self.is_module else caller.returns or declared
-        if returns is None and output == "value":
-            returns = "value"
+        returns = _known_to_return(caller, declared, output)
         self._is_regression = returns == "value"
 
         self.feeder = Feeder(caller, x, may_return_integers=self._is_regression)
@@ -67,9 +64,9 @@ class BoundModel:
     def complement(self) -> float | None:
         """What the scores of two classes always sum to, if they do."""
         total = self.output.complement(self.link, self._intact.shape[1])
-        holds = total is not None and np.allclose(
-            self.intact_scores.sum(1), total, atol=MIRROR_SLACK
-        )
+        if total is None:
+            return None
+        holds = np.allclose(self.intact_scores.sum(1), total, atol=MIRROR_SLACK)
         return total if holds else None  # two labels need not exclude each other
 
     @property
@@ -183,6 +180,16 @@ class BoundModel:
         if self.link.returns == "logit":
             return nearly_equal(returned, expected, max(1, largest(expected)))
         return nearly_equal(returned, expected)
+
+
+def _known_to_return(
+    caller: Caller, declared: OutputName | None, output: OutputName | None
+) -> OutputName | None:
+    """What an estimator returns is sure. Of a function or module, the owner's word counts."""
+    if caller.returns is not None and caller.module is None:
+        return caller.returns
+    asked_for_value: OutputName | None = "value" if output == "value" else None
+    return declared or caller.returns or asked_for_value
 
 
 def _check_finite(returned: Tensor) -> None:
