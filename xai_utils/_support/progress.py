@@ -25,6 +25,8 @@ def progress(items: Iterable[T] | None, label: str, total: int | None = None) ->
 
     Under the runner it goes to the runner's terminal or log, and not into the notebook.
     """
+    if isinstance(items, range) and len(items) <= 1:  # a bar could never move
+        return items
     under_runner = FIGURES_VARIABLE in os.environ
     stream = sys.__stdout__ if under_runner else sys.stderr
     # With `miniters`, tqdm never draws from a thread of its own.

@@ -93,7 +93,7 @@ def _advice(subject: Subject, ranking: Comparison, standings: list[Standing]) ->
     effect = "lowers the model's confidence"
     if subject.data.task == "regression":
         effect = "takes the prediction to the baseline's"
-    where = "every baseline" if steady and len(standings) > 1 else "the main baseline"
+    where = "any of the baselines" if steady and len(standings) > 1 else "the main baseline"
     text = (
         f"Removing units in its order {effect} faster than chance does, and no other method is "
         f"significantly better under {where}."
@@ -127,10 +127,12 @@ def _ties(ranking: Comparison, methods: list[str]) -> Line:
 
 def _costs(ranking: Comparison, methods: list[str]) -> Line:
     cost = ranking.cost.set_index("method").loc[methods].dropna()
-    prices = [
-        f"{title(name)} {row.model_rows:,.0f} ({1000 * row.seconds:,.1f} ms)"
-        for name, row in cost.sort_values("model_rows", kind="stable").iterrows()
-    ]
+    prices = []
+    for name, row in cost.sort_values("model_rows", kind="stable").iterrows():
+        remark = f"{1000 * row.seconds:,.1f} ms"
+        if "exact" in ranking.explanations[name].settings:
+            remark += ", read exactly from the trees"
+        prices.append(f"{title(name)} {row.model_rows:,.0f} ({remark})")
     return "What does each cost?", f"Model rows a case, and time: {'; '.join(prices)}."
 
 

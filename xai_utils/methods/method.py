@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -41,7 +42,7 @@ class Method:
     refusal: Callable[[Game], str | None] = any_game  # why it cannot explain a game, if it cannot
     library: str | None = None  # imported before the clock starts
 
-    @property
+    @cached_property
     def options(self) -> dict[str, object]:
         """Their names and defaults."""
         _, *parameters = inspect.signature(self.function).parameters.values()

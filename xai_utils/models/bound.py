@@ -66,7 +66,7 @@ class BoundModel:
         total = self.output.complement(self.link, self._intact.shape[1])
         if total is None:
             return None
-        holds = np.allclose(self.intact_scores.sum(1), total, atol=MIRROR_SLACK)
+        holds = np.abs(self.intact_scores.sum(1) - total).max() <= MIRROR_SLACK
         return total if holds else None  # two labels need not exclude each other
 
     @property

@@ -1,5 +1,6 @@
 """When two outputs of a model are the same but for rounding."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,7 +22,12 @@ def nearly_equal(found: Tensor, expected: Tensor, scale: float | None = None) ->
         scale = largest(expected)
     precision = torch.finfo(expected.dtype).eps if expected.is_floating_point() else 0
     tolerance = max(TOLERANCE, TOLERANCE_IN_EPSILONS * precision)
-    return torch.allclose(found.double(), expected.double(), tolerance, tolerance * scale)
+    # In numpy, which is several times quicker on a few numbers. -inf is equal to itself.
+    a, b = (output.detach().double().cpu().numpy() for output in (found, expected))
+    unequal = a != b
+    a, b = a[unequal], b[unequal]
+    size = np.minimum(np.abs(a), np.abs(b))
+    return bool((np.abs(a - b) <= tolerance * (size + scale)).all())
 
 
 def largest(output: Tensor) -> float:
