@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from tqdm import tqdm
@@ -25,7 +25,7 @@ def progress(items: Iterable[T] | None, label: str, total: int | None = None) ->
 
     Under the runner it goes to the runner's terminal or log, and not into the notebook.
     """
-    if isinstance(items, range) and len(items) <= 1:  # a bar could never move
+    if isinstance(items, Sized) and len(items) <= 1:  # a bar could never move
         return items
     under_runner = FIGURES_VARIABLE in os.environ
     stream = sys.__stdout__ if under_runner else sys.stderr
