@@ -210,20 +210,31 @@ def test_a_saved_booster_gets_its_categories_and_its_own_order(rng, make):
 def test_a_regression_through_the_command(capsys):
     table = load_diabetes(as_frame=True, scaled=False).frame.assign(site="one")
     table.to_csv("diabetes.csv", index=False)
-    call = ["audit", "diabetes.csv", "--task", "regression", "--model", "mlp", "--out", "out"]
+    call = ["audit", "diabetes.csv", "--task", "regression", "--out", "out"]
     assert main([*call, "--cases", "20", "--references", "3"]) == 0
     printed = capsys.readouterr().out
     assert "Use " in printed
     assert "site" in printed  # which was left out
     scores = pd.read_csv("out/scores.csv").query("method == 'shapley'")
-    subject = xai.prepare("diabetes.csv", model="mlp", task="regression", cases=20)
-    np.testing.assert_allclose(scores.score, subject.model.predict(subject.x), rtol=1e-3)
+    subject = xai.prepare("diabetes.csv", task="regression", cases=20)
+    np.testing.assert_allclose(scores.score, subject.model.predict(subject.x), rtol=1e-5)
     truth = subject.data.y_test
     errors = np.abs(subject.model.predict(subject.data.x_test) - truth)
     assert subject.skill.score.mean == pytest.approx(errors.mean())
     assert subject.skill.floor == pytest.approx(
         np.abs(np.median(subject.data.y_train) - truth).mean()
     )
+
+
+def test_a_regression_network_is_audited_by_the_gradient_methods_too():
+    load_diabetes(as_frame=True).frame.to_csv("diabetes.csv", index=False)
+    subject = xai.prepare("diabetes.csv", model="mlp", task="regression", cases=4, effort=0.05)
+    methods, left_out = subject.methods()
+    assert (methods[4:], left_out) == (["integrated_gradients", "deeplift", "lrp", "saliency"], [])
+    settings = subject.settings("marginal", references=len(subject.background))
+    why = xai.explain(subject.model, subject.x, "deeplift", **settings)
+    change = subject.model.predict(subject.x) - subject.model.predict(subject.background).mean()
+    np.testing.assert_allclose(why.values.sum(1), change, atol=1e-3)
 
 
 def test_no_later_cell_overwrites_a_parameter():
