@@ -9,7 +9,7 @@ from xai_utils._support.types import Cases, OutputName
 from xai_utils.games.game import Game
 from xai_utils.games.setup import origin_behind
 from xai_utils.games.targets import spelling
-from xai_utils.models.frames import are_same_cases, as_pandas
+from xai_utils.models.frames import are_same_cases, as_pandas, positions_among
 
 if TYPE_CHECKING:
     import shap
@@ -42,13 +42,11 @@ def values_from_shap(
     # Its data may differ for a good reason, as after a pipeline's scaler. Then its sums must hold.
     is_suspect = theirs.data is not None and not _is_of(theirs, x, positions)
     if has_class_axis or game.classes == 1:
-        if has_class_axis:
-            totals = _totals(theirs, values.reshape(len(game), -1, game.classes))
-            values = values[np.arange(len(game)), ..., game.target]
-        else:
-            totals = _totals(theirs, values.reshape(len(game), -1, 1))
+        totals = _totals(theirs, values.reshape(len(game), -1, game.classes))
         if is_suspect and _adds_up_to(totals, game, x) is None:
             raise ValueError(OTHER_CASES)
+        if has_class_axis:
+            values = values[np.arange(len(game)), ..., game.target]
         return values, game.target
 
     explained, is_mirror_image = _explained_class(theirs, values, game, x, is_suspect)
@@ -62,17 +60,12 @@ def values_from_shap(
 
 
 def _positions_by_name(names: list[str] | None, x: Cases) -> np.ndarray | None:
-    """Where each column of x stands among shap's. None if they go by position."""
+    """Where each column of x stands among shap's. None if shap made names up, for an array."""
     frame = as_pandas(x)
     if frame is None or names is None:
         return None
-    position_of = {str(name): position for position, name in enumerate(names)}
-    positions = np.array([position_of.get(str(name), -1) for name in frame.columns])
-    if positions.max() < 0:  # shap has made names up, for an array
-        return None
-    if positions.min() < 0:
-        raise ValueError(f"shap's values lack the column {frame.columns[positions.argmin()]!r}.")
-    return positions
+    columns = [str(name) for name in frame.columns]
+    return positions_among(map(str, names), columns, "shap's explanation")
 
 
 def _is_of(theirs: "shap.Explanation", x: Cases, positions: np.ndarray | None) -> bool:

@@ -17,7 +17,7 @@ from xai_utils.methods.explaining import explanation_of, own_copy
 from xai_utils.methods.explanation import Explanation
 from xai_utils.methods.method import Attribution
 from xai_utils.models.codecs import as_array
-from xai_utils.models.frames import are_same_cases, as_pandas, in_order
+from xai_utils.models.frames import are_same_cases, as_pandas, in_order, positions_among
 
 if TYPE_CHECKING:
     import shap
@@ -96,12 +96,9 @@ def _positions_by_name(why: Explanation, x: Cases) -> np.ndarray | None:
     frame = as_pandas(x)
     if frame is None or not isinstance(why.data, pd.DataFrame):
         return None
-    positions = why.data.columns.get_indexer(frame.columns)
-    if frame.columns.equals(why.data.columns) or positions.max() < 0:
+    if frame.columns.equals(why.data.columns):
         return None
-    if positions.min() < 0:
-        raise ValueError(f"The explanation lacks the column {frame.columns[positions.argmin()]!r}.")
-    return positions
+    return positions_among(why.data.columns, list(frame.columns), "The explanation")
 
 
 def _named(rows: object, columns: pd.Index) -> object:

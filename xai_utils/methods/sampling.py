@@ -6,9 +6,8 @@ from functools import cache
 from threadpoolctl import ThreadpoolController
 
 from xai_utils.games.game import Game
+from xai_utils.shapley.estimator import MAX_MASK_ENTRIES, MAX_UNITS
 
-MAX_UNITS = 4096
-MAX_MASK_ENTRIES = 2**28  # of one case
 MASKS_A_UNIT = 10  # by default
 FEWEST_DEFAULT_MASKS = 256
 

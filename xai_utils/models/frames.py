@@ -1,7 +1,7 @@
 """The codec of tables with named columns: pandas' and polars' DataFrames."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeGuard
 
@@ -249,6 +249,19 @@ def in_order(table: pd.DataFrame, names: list[str], called: str = "x") -> pd.Dat
     if absent:
         raise ValueError(f"{called} lacks the column {absent[0]!r}.")
     return table[[label_of[name] for name in names]]
+
+
+def positions_among(
+    names: Iterable[Hashable], columns: Sequence[Hashable], owner: str
+) -> np.ndarray | None:
+    """Where each column stands among the owner's names. None if they share no name at all."""
+    position_of = {name: position for position, name in enumerate(names)}
+    absent = [column for column in columns if column not in position_of]
+    if len(absent) == len(columns):
+        return None
+    if absent:
+        raise ValueError(f"{owner} lacks the column {absent[0]!r}.")
+    return np.array([position_of[column] for column in columns])
 
 
 def are_same_cases(a: Cases, b: Cases, positions: np.ndarray | None = None) -> bool:

@@ -18,8 +18,9 @@ from xai_utils.shapley.process import Prior, fit_process
 from xai_utils.shapley.readout import read_out
 from xai_utils.shapley.surrogate import CHUNK, MARGINS, fit_surrogate
 
+# The other methods that sample masks keep to these two limits as well.
 MAX_UNITS = 4096
-MAX_MASK_ENTRIES = 2**28
+MAX_MASK_ENTRIES = 2**28  # of one game
 SURROGATE_UNITS = 256  # with more, the quadratic would cost more than most models
 ROUNDING_VARIANCE = 1e-13  # the surrogate is read out in single precision
 
